@@ -1,0 +1,27 @@
+"""Multicategory classification by margins and kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polymargin import kernels, losses, multiclass
+    from polymargin.estimators.margin import MarginClassifier
+    from polymargin.model_file import load, save
+
+__version__ = "0.1.0"
+__all__ = ["MarginClassifier", "kernels", "load", "losses", "multiclass", "save"]
+
+_HOMES = {"MarginClassifier": "estimators.margin", "load": "model_file", "save": "model_file"}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that the command line's help need not wait for scikit-learn.
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,102 @@
+"""What a solver may ask of the training rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymargin import threads
+from polymargin.arrays import Array, run_starts
+from polymargin.bases.simd import VECTOR_BYTES
+
+FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
+_CACHE_LINE = 64
+_CENTRE_ROWS = 64
+# Multiply-adds in one task: enough to repay waking a thread, few enough to answer Ctrl-C.
+_LEAST_WORK, _MOST_WORK = 10**7, 2 * 10**9
+
+
+class Centre(NamedTuple):
+    """The mean, in feature space, of rows spread evenly through the data."""
+
+    kernel: Array  # With each row.
+    squared_norm: float
+    squared_distances: Array  # From each row.
+
+
+class SparseCoef(NamedTuple):
+    """Coefficients without their zeros: with many classes, a row touches few margins."""
+
+    centres: Array
+    starts: Array  # By centre: its first entry.
+    outputs: Array
+    values: Array
+
+    @classmethod
+    def of(cls, centres: Array, coef: Array, dtype: Any) -> "SparseCoef":
+        entries = np.flatnonzero(coef.ravel() != 0)
+        lines, outputs = np.divmod(entries, coef.shape[1])
+        starts = run_starts(lines)
+        return cls(centres[lines[starts[:-1]]], starts, outputs, coef.ravel()[entries].astype(dtype))
+
+
+class Basis(ABC):
+    """The kernel matrix K of the training rows, which need not be stored."""
+
+    diagonal: Array
+    rounding: Array  # By row: the error of its entries in float32.
+    entry_work: int  # What one entry costs, in multiply-adds.
+
+    @abstractmethod
+    def add_product(
+        self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
+    ) -> None:
+        """out += K[rows, centres] @ coef, where `dtype` is the least precision that will do."""
+
+    @abstractmethod
+    def fill(self, centres: Array, rows: Array, out: Array) -> None:
+        """Write K[centres, rows] into `out`, whose lines are `padded` with finite values."""
+
+    def fill_blocks(self, blocks: Sequence[tuple[Array, Array]]) -> None:
+        """For each (rows, out), write K[rows, rows] into `out`, on all threads."""
+        pieces = [
+            (rows[part], rows, out[part])
+            for rows, out in blocks
+            for part in tasks(len(rows), len(rows) * self.entry_work, out.dtype)
+        ]
+        threads.run(lambda piece: self.fill(*piece), pieces)
+
+    @cached_property
+    def centre(self) -> Centre:
+        n_rows = len(self.diagonal)
+        sample = np.arange(0, n_rows, -(-n_rows // _CENTRE_ROWS))
+        kernel = np.zeros(n_rows)
+        mean = np.full((len(sample), 1), 1 / len(sample))
+        self.add_product(sample, mean, kernel.reshape(-1, 1), np.float64)
+        norm = float(kernel[sample].mean())
+        return Centre(kernel, norm, np.maximum(self.diagonal - 2 * kernel + norm, 0))
+
+
+def padded(length: Any, dtype: Any) -> Any:
+    """`length` rounded up to whole vectors."""
+    lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
+    return -(-length // lanes) * lanes
+
+
+def aligned_empty(size: int, dtype: Any) -> Array:
+    """An array that starts on a cache line, without which each vector load costs two."""
+    itemsize = np.dtype(dtype).itemsize
+    array = np.empty(size + _CACHE_LINE // itemsize, dtype)
+    start = -array.__array_interface__["data"][0] % _CACHE_LINE // itemsize
+    return array[start : start + size]
+
+
+def tasks(n_lines: int, work_per_line: int, dtype: Any) -> list[slice]:
+    """Split lines into runs of whole vectors, to share between threads."""
+    work = n_lines * work_per_line
+    most = 4 * threads.count() if threads.count() > 1 else 1
+    n_tasks = max(min(work // _LEAST_WORK, most), work // _MOST_WORK, 1)
+    step = padded(max(-(-n_lines // n_tasks), 1), dtype)
+    return [slice(start, start + step) for start in range(0, n_lines, step)]

@@ -1,0 +1,88 @@
+"""Compiled tiles of the Gaussian kernel.
+
+A lifted row is [z, −‖z‖²/2], with z scaled so that K(x, x′) = 2^(z·z′ − ‖z‖²/2 − ‖z′‖²/2).
+A tile is four centres against one panel: as many rows as a vector has lanes, stored column by
+column. Each row has a lane to itself, so its result never depends on the rows beside it.
+"""
+
+from typing import Any
+
+from polymargin.arrays import Array
+from polymargin.bases.base import SparseCoef
+from polymargin.bases.simd import VECTOR_BYTES, add_scaled, exp2, load, shifted, store
+from polymargin.compiling import compiled, inlined
+
+# Sums move to float64 after this many centres, which bounds the rounding of float32.
+_RUN = 256
+# A block is written in strips of this many rows, so that few memory pages are open at once.
+_STRIP = 32
+
+
+@inlined
+def _pack(lifted: Array, rows: Array, start: int, panel: Array) -> None:
+    for lane in range(panel.shape[1]):
+        row = rows[min(start + lane, rows.size - 1)]
+        for column in range(panel.shape[0]):
+            panel[column, lane] = lifted[row, column]
+
+
+@inlined
+def _tile(panel: Array, lifted: Array, centres: Array, start: int) -> tuple[Any, Any, Any, Any]:
+    lanes, width, last = VECTOR_BYTES // panel.itemsize, panel.shape[0] - 1, centres.size - 1
+    a, b = centres[start], centres[min(start + 1, last)]
+    c, d = centres[min(start + 2, last)], centres[min(start + 3, last)]
+    norms = load(panel, width * lanes)
+    sum_a, sum_b = shifted(norms, lifted[a, width]), shifted(norms, lifted[b, width])
+    sum_c, sum_d = shifted(norms, lifted[c, width]), shifted(norms, lifted[d, width])
+    for column in range(width):
+        values = load(panel, column * lanes)
+        sum_a = add_scaled(sum_a, lifted[a, column], values)
+        sum_b = add_scaled(sum_b, lifted[b, column], values)
+        sum_c = add_scaled(sum_c, lifted[c, column], values)
+        sum_d = add_scaled(sum_d, lifted[d, column], values)
+    return exp2(sum_a), exp2(sum_b), exp2(sum_c), exp2(sum_d)
+
+
+@compiled
+def fill_block(lifted: Array, centres: Array, rows: Array, panels: Array, out: Array) -> None:
+    """out[c, r] = K(centres[c], rows[r]); a line of `out` is as long as the panels together."""
+    lanes = panels.shape[2]
+    for index in range(len(panels)):
+        _pack(lifted, rows, index * lanes, panels[index])
+    for strip in range(0, centres.size, _STRIP):
+        for index in range(len(panels)):
+            panel = panels[index]
+            for start in range(strip, min(strip + _STRIP, centres.size), 4):
+                tile = _tile(panel, lifted, centres, start)
+                for line in range(min(4, centres.size - start)):
+                    store(out, (start + line) * out.shape[1] + index * lanes, tile[line])
+
+
+@compiled
+def multiply(
+    lifted_rows: Array,
+    rows: Array,
+    lifted_centres: Array,
+    coef: SparseCoef,
+    panel: Array,
+    sums: Array,
+    out: Array,
+) -> None:
+    """out += K(rows, centres) @ coef. `panel` and the zeroed `sums` are scratch."""
+    centres, starts, outputs, weights = coef
+    lanes = panel.shape[1]
+    for first in range(0, rows.size, lanes):
+        _pack(lifted_rows, rows, first, panel)
+        for run in range(0, centres.size, _RUN):
+            for start in range(run, min(run + _RUN, centres.size), 4):
+                tile = _tile(panel, lifted_centres, centres, start)
+                for line in range(min(4, centres.size - start)):
+                    values = tile[line]
+                    for entry in range(starts[start + line], starts[start + line + 1]):
+                        offset = outputs[entry] * lanes
+                        store(sums, offset, add_scaled(load(sums, offset), weights[entry], values))
+            for output in range(len(sums)):
+                for lane in range(lanes):
+                    if first + lane < rows.size:
+                        out[first + lane, output] += sums[output, lane]
+                    sums[output, lane] = 0

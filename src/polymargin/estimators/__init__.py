@@ -1,0 +1,1 @@
+"""Estimators: validate, build the problem, tune, solve, store."""

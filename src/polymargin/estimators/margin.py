@@ -1,0 +1,260 @@
+"""`MarginClassifier`: the support vector machine, as one problem for all classes."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from polymargin import kernels, losses, memory, multiclass, parts, tables, threads
+from polymargin.arrays import Array
+from polymargin.estimators import progress, validation
+
+if TYPE_CHECKING:
+    from polymargin.estimators.model import Model
+
+
+def _has_probabilities(estimator: "MarginClassifier") -> bool:
+    fitted = estimator.__dict__.get("_model")
+    if estimator._calibrates() if fitted is None else fitted.calibration is not None:
+        return True
+    raise AttributeError("Probabilities need calibration: use calibrate=True, or alpha='auto'.")
+
+
+class MarginClassifier(ClassifierMixin, BaseEstimator):
+    """A large-margin classifier that fits all classes jointly and tunes itself.
+
+    It minimises the weighted mean loss plus alpha·½‖h‖², where f = h + intercept has k − 1
+    components and the k margins m = Wf sum to zero. Two classes give the usual SVM, which equals
+    ``SVC(C=1 / (alpha * n))`` when ``standardize=False``.
+
+    Parameters
+    ----------
+    loss : "hinge" or a `losses.Hinge`
+    multiclass : str or a `multiclass.Form`
+        "weston_watkins" (which "auto" means), "crammer_singer", "lee_lin_wahba", "reinforced" or
+        "angle". ``multiclass.Absolute(own_weight=γ)`` is the reinforced form with any γ.
+    kernel : "gaussian" (or "rbf"), "linear", "precomputed", or a `kernels.Kernel`
+    penalty : "l2"
+    alpha : float or "auto"
+        The weight of the penalty. "auto" tunes it, with the Gaussian's gamma unless that is set.
+    cv : int, splitter or iterable of splits, optional
+        The folds for tuning and calibration; by default five stratified ones.
+    calibrate : bool or "auto"
+        Fit probabilities to out-of-fold margins. "auto" does so when alpha is tuned.
+    standardize : bool
+        Scale each column of numbers to unit variance.
+    missing : "error" or "impute"
+        "impute" gives a missing number its column's mean, and makes missing text a level.
+    class_weight : dict or "balanced", optional
+        Multiplies the rows' weights. It moves the decision, but not the probabilities.
+    tol : float
+        The fit ends once its objective is proven to be within this share of the optimum.
+    max_iter : int
+        The most rounds that the solver may take.
+    max_memory : int or str, optional
+        Bytes, or a size such as "2GB"; by default half of what is free.
+    n_jobs : int, optional
+        Threads; by default all that joblib and threadpoolctl allow.
+    random_state : int
+        Shuffles the folds.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : array of shape (k,)
+    alpha_, kernel_ : the values used, tuned or not.
+    objective_ : float
+    duality_gap_ : float
+        The optimum is at least ``objective_ * (1 - duality_gap_)``.
+    converged_ : bool
+        Whether ``duality_gap_ <= tol``.
+    n_iter_ : int
+    tuning_results_ : dict of arrays
+        A line for each candidate tried, ready for a data frame; empty if alpha was given.
+    intercept_ : array of shape (k,), or (1,) for two classes
+    coef_ : array of shape (k, p), or (1, p)
+        For the linear kernel, in the units of X.
+    support_, dual_coef_ : arrays of shape (n_support,), and (k, n_support) or (1, n_support)
+        For other kernels: the margins are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``.
+    """
+
+    _model: "Model"
+
+    def __init__(
+        self,
+        loss: str | losses.Loss = "hinge",
+        multiclass: str | multiclass.Form = "auto",
+        *,
+        kernel: str | kernels.Kernel = "gaussian",
+        penalty: str = "l2",
+        alpha: float | str = "auto",
+        cv: Any = None,
+        calibrate: bool | str = "auto",
+        standardize: bool = True,
+        missing: str = "error",
+        class_weight: dict[Any, float] | str | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        max_memory: int | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.multiclass = multiclass
+        self.kernel = kernel
+        self.penalty = penalty
+        self.alpha = alpha
+        self.cv = cv
+        self.calibrate = calibrate
+        self.standardize = standardize
+        self.missing = missing
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to an array or data frame. Rows of one group stay in the same fold."""
+        from polymargin.estimators import training
+
+        recipe = training.Recipe(**self._checked_parameters())
+        data = training.Data(**self._checked_data(recipe.kernel, X, y, sample_weight, groups))
+        with (
+            threads.limit(self.n_jobs),
+            threads.serial_blas,
+            progress.reporter(bool(self.verbose), 14 if recipe.alpha is None else 3) as report,
+        ):
+            self._adopt(training.train(recipe, data, report))
+        if not self.converged_:
+            self._warn_unconverged()
+        return self
+
+    def margins(self, X: Any) -> Array:
+        """The k margins of each row, which sum to zero: (−f, f) for two classes."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        with threads.limit(self.n_jobs):
+            return self._model.margins(X, type(self).__name__)
+
+    def decision_function(self, X: Any) -> Array:
+        """The score behind `predict`: the margins, after calibration if the model has one."""
+        margins = self.margins(X)
+        return self._model.decision(margins)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class. `predict` is their argmax unless `class_weight` is set."""
+        margins = self.margins(X)
+        return np.asarray(softmax(self._model.log_odds(margins), axis=1))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        margins = self.margins(X)
+        return np.asarray(log_softmax(self._model.log_odds(margins), axis=1))
+
+    def _calibrates(self) -> bool:
+        return parts.is_auto(self.alpha) if parts.is_auto(self.calibrate) else bool(self.calibrate)
+
+    def _checked_parameters(self) -> dict[str, Any]:
+        validation.check_parameters(vars(self))
+        seed = self.random_state
+        return {
+            "loss": losses.resolve(self.loss),
+            "form": multiclass.resolve(self.multiclass),
+            "kernel": clone(kernels.resolve(self.kernel)),
+            "alpha": None if parts.is_auto(self.alpha) else float(self.alpha),
+            "calibrate": self._calibrates(),
+            "standardize": bool(self.standardize),
+            "cv": self.cv,
+            "seed": int(seed if parts.is_number(seed) else check_random_state(seed).randint(2**31)),
+            "tol": float(self.tol),
+            "max_iter": int(self.max_iter),
+            "max_memory": memory.allowance(self.max_memory),
+        }
+
+    def _checked_data(
+        self, kernel: kernels.Kernel, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> dict[str, Any]:
+        is_precomputed = isinstance(kernel, kernels.Precomputed)
+        table = tables.read(X)
+        n_rows = len(next(iter(table.values())) if isinstance(table, tables.Table) else table)
+        classes, codes = validation.encode_labels(y, n_rows)
+        weights = validation.row_weights(sample_weight, n_rows)
+        class_weights = validation.class_weights(self.class_weight, classes, codes, weights)
+        if groups is not None:
+            validation.check_length("groups", groups := np.asarray(groups), n_rows)
+        allows_missing = self.missing == "impute" and not is_precomputed
+        columns = tables.Columns.learn(table, weights * class_weights[codes] > 0, allows_missing)
+        matrix = columns.encode(table, type(self).__name__)
+        if is_precomputed:
+            validation.check_kernel_matrix(matrix)
+        return {
+            "columns": columns,
+            "X": matrix,
+            "classes": classes,
+            "codes": codes,
+            "weights": weights,
+            "class_weights": class_weights,
+            "groups": groups,
+        }
+
+    def _adopt(self, model: "Model") -> None:
+        """Replace any earlier fit with `model`, and publish its parts."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._model = model
+        self.classes_ = model.classes
+        self.n_features_in_ = len(model.columns.levels)
+        if model.columns.names is not None:
+            self.feature_names_in_ = np.array(model.columns.names, dtype=object)
+        self.alpha_, self.kernel_ = model.alpha, model.kernel
+        self.objective_, self.duality_gap_ = model.evidence.objective, model.evidence.duality_gap
+        self.converged_, self.n_iter_ = model.evidence.converged, model.evidence.n_iter
+        self.tuning_results_ = model.tuning_results
+        self.intercept_ = model.intercept
+        if model.support is not None:
+            self.support_, self.dual_coef_ = model.support, model.function.coef.T
+        elif model.scaling is not None:
+            self.coef_ = model.function.coef.T * model.scaling.factor
+            self.intercept_ = model.intercept - self.coef_ @ model.scaling.centre
+
+    def _warn_unconverged(self) -> None:
+        if self.n_iter_ >= self.max_iter:
+            cause = "Raise max_iter, or alpha."
+        elif isinstance(self.kernel_, kernels.Precomputed):
+            cause = "The kernel may not be positive semidefinite, or alpha is tiny for its scale."
+        elif not self.standardize:
+            cause = "The columns may be badly scaled: try standardize=True."
+        else:
+            cause = "Rounding allows no more at this alpha: raise tol, or alpha."
+        warnings.warn(
+            f"The fit stopped after {self.n_iter_} rounds with a duality gap of "
+            f"{self.duality_gap_:.2g}, above tol={self.tol:g}. {cause}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel in ("precomputed", kernels.Precomputed())
+        tags.input_tags.allow_nan = self.missing == "impute" and not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,152 @@
+"""Checks of parameters, labels and weights, made before any long work."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from polymargin import parts
+from polymargin.arrays import Array
+from polymargin.tables import listing
+
+MOST_CLASSES = 1000
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_boolean(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _is_splitter(value: Any) -> bool:
+    return not isinstance(value, str) and (hasattr(value, "split") or hasattr(value, "__iter__"))
+
+
+_RULES = {
+    "alpha": ("'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)),
+    "cv": (
+        "None, a number of folds above 1, or a splitter",
+        lambda v: v is None or (_is_integer(v) and v > 1) or _is_splitter(v),
+    ),
+    "calibrate": ("'auto', True or False", lambda v: parts.is_auto(v) or _is_boolean(v)),
+    "standardize": ("True or False", _is_boolean),
+    "missing": ("'error' or 'impute'", lambda v: isinstance(v, str) and v in ("error", "impute")),
+    "penalty": ("'l2'", lambda v: isinstance(v, str) and v == "l2"),
+    "class_weight": (
+        "None, 'balanced' or a dict",
+        lambda v: v is None or isinstance(v, dict) or (isinstance(v, str) and v == "balanced"),
+    ),
+    "tol": ("a number between 0 and 1", lambda v: parts.is_positive(v) and v < 1),
+    "max_iter": ("a positive integer", lambda v: _is_integer(v) and v > 0),
+    "n_jobs": ("None or an integer other than 0", lambda v: v is None or (_is_integer(v) and v != 0)),
+    "random_state": (
+        "None, an integer from 0 to 2³² − 1, or a RandomState",
+        lambda v: v is None or isinstance(v, np.random.RandomState) or (_is_integer(v) and 0 <= v < 2**32),
+    ),
+    "verbose": ("True or False", lambda v: _is_boolean(v) or _is_integer(v)),
+}
+
+
+def check_parameters(parameters: dict[str, Any]) -> None:
+    """Refuse a shared parameter whose value has no meaning."""
+    for name, (expected, is_valid) in _RULES.items():
+        if name in parameters and not is_valid(parameters[name]):
+            raise ValueError(f"{name} must be {expected}; got {parameters[name]!r}.")
+
+
+def check_length(name: str, values: Array, n_rows: int) -> None:
+    """Refuse anything but one value for each row."""
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one value for each of the {n_rows} rows of X; "
+            f"its shape is {values.shape}."
+        )
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    check_length("y", y, n_rows)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError(f"y contains NaN or infinity, first in row {np.isfinite(y).argmin()}.")
+    if y.dtype == object:
+        return _encode_objects(y.tolist())
+    if y.dtype.kind not in "biuUS":
+        check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
+    distinct = set(labels)
+    if not all(isinstance(label, str) for label in distinct):
+        odd = [label for label in distinct if not (isinstance(label, str | bool) or parts.is_number(label))]
+        if odd:
+            raise ValueError(f"y contains missing labels, or ones of an unknown type: {listing(odd)}.")
+        if any(isinstance(label, str) for label in distinct):
+            raise ValueError("y mixes text and numbers. Make the labels all one or the other.")
+        return encode_labels(np.array(labels), len(labels))
+    classes = sorted(distinct)
+    position = {label: code for code, label in enumerate(classes)}
+    return np.array(classes, dtype=object), np.array([position[label] for label in labels])
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """The weights as floats."""
+    if sample_weight is None or parts.is_number(sample_weight):
+        sample_weight = np.full(n_rows, 1 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="sample_weight"
+    )
+    check_length("sample_weight", weights, n_rows)
+    _check_weights("sample_weight", weights)
+    return np.asarray(weights)
+
+
+def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+    """Each class's weight, which is zero if it has no rows to learn from."""
+    totals = np.bincount(codes, weights)
+    by_class = np.ones(len(classes))
+    if isinstance(class_weight, dict):
+        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+        _check_weights("class_weight", by_class)
+    elif class_weight is not None:
+        by_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    by_class = by_class * (totals > 0)
+    present = classes[by_class > 0]
+    if len(present) < 2:
+        raise ValueError(
+            "Fitting needs at least two classes, but the rows with positive weight have "
+            f"{f'only one class, {listing(present)}' if len(present) else 'none'}."
+        )
+    if len(present) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(present)} classes, and the limit is {MOST_CLASSES}. Is it a measurement "
+            "or an identifier?"
+        )
+    return np.asarray(by_class)
+
+
+def _check_weights(name: str, weights: Array) -> None:
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise ValueError(f"{name} must be finite and not negative.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero everywhere: at least one weight must be above zero.")
+
+
+def check_kernel_matrix(matrix: Array) -> None:
+    """Refuse what plainly is not the kernel between the training rows."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix; its shape is {matrix.shape}.")
+    probes = slice(None, None, len(matrix) // 64 + 1)
+    lines = matrix[probes]
+    if np.abs(lines - matrix[:, probes].T).max() > 1e-5 * np.abs(lines).max():
+        raise ValueError("A precomputed kernel must be symmetric.")
+    if lines.any() and not matrix.diagonal().any():
+        raise ValueError("The precomputed kernel has a zero diagonal: are these distances?")

@@ -1,0 +1,64 @@
+"""What losses, forms and kernels share: nested parameters, and names that stand for them."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, TypeVar
+
+from sklearn.base import BaseEstimator
+
+
+class Part(BaseEstimator):
+    """One symbol of the objective. Its parameters nest, as in `kernel__gamma`."""
+
+    def check(self) -> None:
+        """Raise `ValueError` if a parameter is out of range."""
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Part)
+            and type(other) is type(self)
+            and other.get_params(deep=False) == self.get_params(deep=False)
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+def resolve(
+    parameter: str, value: Any, kind: type[AnyPart], names: Mapping[str, Callable[[], AnyPart]]
+) -> AnyPart:
+    """The checked part that `value`, a name or a part, stands for."""
+    part = names[value]() if isinstance(value, str) and value in names else value
+    if not isinstance(part, kind):
+        choices = ", ".join(map(repr, names))
+        raise ValueError(
+            f"{parameter} must be one of {choices} or an object from {kind.__module__}; "
+            f"got {value!r}."
+        )
+    part.check()
+    return part
+
+
+def is_number(value: Any) -> bool:
+    """Whether `value` is a finite real number, and not a boolean."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_positive(value: Any) -> bool:
+    """Whether `value` is a finite number above zero."""
+    return is_number(value) and bool(value > 0)
+
+
+def is_auto(value: Any) -> bool:
+    """Whether `value` asks for the automatic choice."""
+    return isinstance(value, str) and value == "auto"
+
+
+def check_positive_or_auto(parameter: str, value: Any) -> None:
+    """Refuse anything but "auto" and positive numbers."""
+    if not (is_auto(value) or is_positive(value)):
+        raise ValueError(f"{parameter} must be 'auto' or a positive number; got {value!r}.")

@@ -1,0 +1,56 @@
+"""The training rows in a canonical form: distinct, sorted, and of positive weight.
+
+The order of the caller's rows, the names of the classes, and whether a row is repeated or
+weighted then cannot change the model. Merging repeats also removes the solver's worst ties.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polymargin.arrays import Array, run_starts
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The distinct pairs (x, label)."""
+
+    rows: Array  # The first of the caller's rows that each stands for.
+    labels: Array  # Numbered in order of appearance.
+    points: Array  # The same number for pairs with the same x.
+    classes: Array  # By label: the caller's code.
+    owners: Array  # By the caller's row: its pair, or −1 if it has no weight.
+    row_weights: Array  # By the caller's row.
+
+    @classmethod
+    def of(cls, X: Array, codes: Array, weights: Array, *, keep_order: bool = False) -> "Sample":
+        """Merge and sort the rows of positive weight. With `keep_order`, only merge."""
+        kept = np.flatnonzero(weights > 0)
+        keys = _sort_keys(X[kept] if len(kept) < len(X) else X)
+        order = np.argsort(keys, kind="stable")
+        points = np.empty(len(kept), np.intp)
+        starts = run_starts(keys[order])
+        points[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        pairs = points * (codes.max() + 1) + codes[kept]
+        _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+        if keep_order:
+            firsts, inverse = np.unique(firsts[inverse], return_inverse=True)
+        owners = np.full(len(X), -1)
+        owners[kept] = inverse
+        rows = kept[firsts]
+        classes = codes[rows[np.sort(np.unique(codes[rows], return_index=True)[1])]]
+        label_of = np.zeros(codes.max() + 1, np.intp)
+        label_of[classes] = np.arange(len(classes))
+        return cls(rows, label_of[codes[rows]], points[firsts], classes, owners, weights)
+
+    def weights(self, caller_rows: Array | slice = slice(None)) -> Array:
+        """The weight that these of the caller's rows give to each pair."""
+        owners, weights = self.owners[caller_rows], self.row_weights[caller_rows]
+        return np.bincount(owners + 1, weights, minlength=len(self.rows) + 1)[1:]
+
+
+def _sort_keys(X: Array) -> Array:
+    """A string of bytes for each row, which sort as the rows do, column by column."""
+    bits = np.add(X, 0.0, order="C").view(np.int64)  # Adding zero turns −0 into 0.
+    bits ^= (bits >> 63) | np.iinfo(np.int64).min
+    return bits.astype(">i8").view(f"V{8 * X.shape[1]}").ravel()

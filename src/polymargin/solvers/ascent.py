@@ -1,0 +1,248 @@
+"""Compiled coordinate ascent on the dual in a working set. `problem.py` defines the symbols.
+
+The constraint Σ coef = 0 is met by the method of multipliers: the kernel is centred, a small
+constant is added to it, and the intercept follows the imbalance. Single coordinates can then move.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polymargin.arrays import Array
+from polymargin.compiling import compiled, inlined
+
+# A sweep queues the groups that would gain this many times the mean, and moves those that still
+# would gain half as much when their turn comes.
+_SELECTIVITY = 1.5
+_OVER_RELAXATION = 1.25
+_INTERCEPT_STEP = 0.3
+_LONGEST_REACH = 3.0
+# Scanning a term takes as long as this many multiply-adds along a line of the kernel.
+SCAN_WORK = 50
+
+
+class Subproblem(NamedTuple):
+    """The dual in a few multipliers, the others held fixed.
+
+    A term touches two margins of its row, so it moves only terms that touch one of the two.
+    Each margin therefore has its own kernel block, over the rows with a term that touches it,
+    and a *slot* is one margin of one row. With many classes the blocks are small. Where terms
+    compare a margin with zero, the zero's block has weight −1/k and keeps the margins' sum at 0.
+    """
+
+    kernel: Array  # The blocks, end to end.
+    lines: Array  # By slot: where its line of its block starts in `kernel`.
+    offsets: Array  # By margin: its first slot.
+    widths: Array  # By margin: the length of its block's lines.
+    shares: Array  # By margin: the weight of its block.
+    starts: Array  # By group: its first term.
+    compliance: Array  # By group: the inverse of its curvature.
+    slots: Array  # By term: plus, minus.
+    margins: Array  # By term: plus, minus.
+    centring: Array  # By term: its row's kernel with the centre of the feature space.
+    base: Array  # By term: the part of its shortfall that `State` does not account for.
+    constant: float  # The centre's kernel with itself, plus `stiffness`.
+    stiffness: float  # The penalty on the imbalance.
+
+
+class State(NamedTuple):
+    """Where the ascent on a `Subproblem` stands."""
+
+    multipliers: Array  # By term.
+    room: Array  # By group.
+    change: Array  # By slot: how far h has moved.
+    imbalance: Array  # By margin.
+    intercept: Array  # By margin.
+
+
+@inlined
+def _shortfall(sub: Subproblem, now: State, term: int) -> float:
+    up, down = sub.margins[term, 0], sub.margins[term, 1]
+    moved = np.float64(now.change[sub.slots[term, 0]]) - now.change[sub.slots[term, 1]]
+    tilt = sub.centring[term] * (now.imbalance[up] - now.imbalance[down])
+    return sub.base[term] - moved + tilt - (now.intercept[up] - now.intercept[down])
+
+
+@inlined
+def _propagate(sub: Subproblem, now: State, term: int, step: float) -> int:
+    """Account for a step in a term's multiplier, and return the multiply-adds that took."""
+    work = 0
+    for side in range(2):
+        margin = sub.margins[term, side]
+        signed = (1 - 2 * side) * step * sub.shares[margin]
+        now.imbalance[margin] += signed
+        now.intercept[margin] += signed * (sub.constant - sub.centring[term])
+        # Unsigned indices cannot wrap around, which lets the loop vectorise.
+        first, line = np.uintp(sub.offsets[margin]), np.uintp(sub.lines[sub.slots[term, side]])
+        scale = now.change.dtype.type(signed)
+        for index in range(np.uintp(sub.widths[margin])):
+            now.change[first + index] += scale * sub.kernel[line + index]
+        work += sub.widths[margin]
+    return work
+
+
+@inlined
+def _best_exchange(sub: Subproblem, now: State, group: int) -> tuple[int, int, float]:
+    """The terms that should gain and lose (−1 is the room), and the slope of that exchange."""
+    rising, highest = -1, 0.0
+    falling, lowest = -1, 0.0 if now.room[group] > 0 else np.inf
+    for term in range(sub.starts[group], sub.starts[group + 1]):
+        slope = _shortfall(sub, now, term)
+        if slope > highest:
+            rising, highest = term, slope
+        if (slope < lowest) & (now.multipliers[term] > 0):
+            falling, lowest = term, slope
+    return rising, falling, max(highest - lowest, 0.0)
+
+
+@inlined
+def _scan(sub: Subproblem, now: State, gains: Array) -> tuple[float, float, int]:
+    """Write what each group would gain. Returns the worst violation, a worthwhile gain, and
+    the number of violators."""
+    worst = total = best = 0.0
+    n_violators = 0
+    for group in range(len(gains)):
+        if len(gains) == len(now.multipliers):  # Groups of one need no branches.
+            slope = _shortfall(sub, now, group)
+            violation = max(slope * (now.room[group] > 0), -slope * (now.multipliers[group] > 0))
+        else:
+            violation = _best_exchange(sub, now, group)[2]
+        gain = gains[group] = violation * violation * sub.compliance[group]
+        worst, best = max(worst, violation), max(best, gain)
+        total += gain
+        n_violators += violation > 0
+    return worst, min(_SELECTIVITY * total / max(n_violators, 1), best / 2), n_violators
+
+
+@inlined
+def _exchange(sub: Subproblem, now: State, group: int, least_gain: float) -> int:
+    """Make the group's best exchange if it gains enough, and return the work done."""
+    rising, falling, violation = _best_exchange(sub, now, group)
+    step = violation * sub.compliance[group]
+    if violation * step <= least_gain:
+        return 0
+    step = min(_OVER_RELAXATION * step, now.room[group] if falling < 0 else now.multipliers[falling])
+    work = 0
+    for side in range(2):
+        term, signed = (falling, -step) if side else (rising, step)
+        if term < 0:
+            now.room[group] += signed
+        else:
+            now.multipliers[term] += signed
+            work += _propagate(sub, now, term, signed)
+    return work
+
+
+@inlined
+def _reach(sub: Subproblem, now: State, before: State) -> float:
+    """The best multiple of the step from `before` to `now` to add, bounds aside."""
+    slope = bend = 0.0
+    for term in range(len(now.multipliers)):
+        step = now.multipliers[term] - before.multipliers[term]
+        slope += step * _shortfall(sub, now, term)
+        for side in range(2):
+            slot, margin = sub.slots[term, side], sub.margins[term, side]
+            tilt = now.imbalance[margin] - before.imbalance[margin]
+            moved = now.change[slot] - before.change[slot]
+            bend += (1 - 2 * side) * step * (moved + tilt * (sub.constant - 2 * sub.centring[term]))
+    return min(max(slope, 0.0) / bend, _LONGEST_REACH) if bend > 0 else 0.0
+
+
+@inlined
+def _advance(values: Array, previous: Array, index: int, reach: float) -> float:
+    """Extend one multiplier's last step, landing exactly on zero. Returns that last step."""
+    value, step = values[index], values[index] - previous[index]
+    previous[index] = value
+    values[index] = value + reach * step if value + reach * step > 1e-12 * value else 0.0
+    return step
+
+
+@inlined
+def _extend(sub: Subproblem, now: State, before: State, reach: float) -> int:
+    """Add `reach` times the step since `before`. Only groups stopped by a bound cost any work."""
+    for slot in range(len(now.change)):
+        step = now.change[slot] - before.change[slot]
+        before.change[slot] = now.change[slot]
+        now.change[slot] += reach * step
+    for margin in range(len(now.intercept)):
+        step = now.imbalance[margin] - before.imbalance[margin]
+        before.imbalance[margin] = now.imbalance[margin]
+        now.imbalance[margin] += reach * step
+        now.intercept[margin] += reach * step * sub.constant
+    work = 0
+    for group in range(len(now.room)):
+        step = now.room[group] - before.room[group]
+        allowed = min(reach, -now.room[group] / step) if step < 0 else reach
+        for term in range(sub.starts[group], sub.starts[group + 1]):
+            step = now.multipliers[term] - before.multipliers[term]
+            if step < 0:
+                allowed = min(allowed, -now.multipliers[term] / step)
+        _advance(now.room, before.room, group, allowed)
+        for term in range(sub.starts[group], sub.starts[group + 1]):
+            step = _advance(now.multipliers, before.multipliers, term, allowed)
+            if step == 0:
+                continue
+            up, down = sub.margins[term, 0], sub.margins[term, 1]
+            now.intercept[up] -= reach * step * sub.shares[up] * sub.centring[term]
+            now.intercept[down] += reach * step * sub.shares[down] * sub.centring[term]
+            if allowed < reach:
+                work += _propagate(sub, now, term, (allowed - reach) * step)
+    return work
+
+
+@compiled
+def ascend(
+    sub: Subproblem,
+    now: State,
+    before: State,
+    gains: Array,
+    queue: Array,
+    tolerance: float,
+    budget: float,
+) -> tuple[bool, float]:
+    """Raise the dual until no violation exceeds `tolerance`, or `budget` is spent.
+
+    Each sweep moves the groups that gain most, in random order. Every so often a line search
+    extends the step since `before`, which acts as momentum. Returns whether the set is done
+    with, and the work spent.
+    """
+    work, n_moves, n_idle, state = 0.0, 0, 0, np.uint64(1)
+    while work < budget:
+        worst, threshold, n_violators = _scan(sub, now, gains)
+        for margin in range(len(now.imbalance)):
+            worst = max(worst, 30 * sub.stiffness * abs(now.imbalance[margin] - now.imbalance[-1]))
+        # An imbalance that nothing here answers needs other terms, not a runaway intercept.
+        n_idle = 0 if n_violators else n_idle + 1
+        if worst <= tolerance or n_idle > 30:
+            return True, work
+        work += SCAN_WORK * len(now.multipliers)
+
+        length = 0
+        for group in range(len(gains)):
+            queue[np.uintp(length)] = group
+            length += gains[group] > threshold
+        for left in range(length, 0, -1):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            pick = ((state >> np.uint64(32)) * np.uint64(left)) >> np.uint64(32)
+            spent = _exchange(sub, now, queue[pick], threshold / 2)
+            queue[pick] = queue[left - 1]
+            work += spent
+            n_moves += spent > 0
+        for margin in range(len(now.intercept)):
+            now.intercept[margin] += _INTERCEPT_STEP * sub.stiffness * now.imbalance[margin]
+        if 2 * n_moves >= n_violators:
+            n_moves = 0
+            work += _extend(sub, now, before, _reach(sub, now, before))
+    return False, work
+
+
+@compiled
+def jump(sub: Subproblem, now: State, multipliers: Array, shortfalls: Array) -> None:
+    """Move to `multipliers`, and write the shortfalls there."""
+    for term in range(len(multipliers)):
+        step = multipliers[term] - now.multipliers[term]
+        if step != 0:
+            now.multipliers[term] = multipliers[term]
+            _propagate(sub, now, term, step)
+    for term in range(len(multipliers)):
+        shortfalls[term] = _shortfall(sub, now, term)

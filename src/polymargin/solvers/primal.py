@@ -1,0 +1,240 @@
+"""The hinge with few coefficients: an augmented Lagrangian, minimised by Newton's method.
+
+Given *anchors* for the multipliers, the multipliers that answer a function are the feasible ones
+nearest to anchor + sharpness·C·shortfall. That rounds each kink over a width of 1/sharpness.
+Newton minimises the rounded objective, the anchors move to the answer, and the kinks sharpen.
+Unlike coordinate ascent, this does not care how the columns are scaled or correlated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from polymargin import threads
+from polymargin.arrays import Array, run_starts
+from polymargin.bases.linear import LinearBasis
+from polymargin.compiling import compiled
+from polymargin.solvers.problem import Problem, Rows, Settings, Solution, held
+O=dict(s0=.5,sw=2,grow=3,eta=.1,verbose=0)
+_SHARPEST = 1e7
+# How a term's multiplier answers a change of margins: not at all, alone, or against its group.
+_FIXED, _ALONE, _SHARED = 0, 1, 2
+
+
+class _Answer(NamedTuple):
+    """Sums over the multipliers that answer a function."""
+
+    loss: float
+    slack: float  # The loss less Σ a · shortfall, which is zero at the optimum.
+    travel: float  # ‖a − anchor‖²/2, in the units of the objective.
+    pull: float  # Σ a · (the step in the term's margin).
+    bend: float  # How fast `pull` falls along that step.
+
+
+class _Lagrangian:
+    """The rounded objective, in weights whose last line is the intercept and whose columns are
+    the k − 1 coordinates of the simplex."""
+
+    def __init__(self, problem: Problem, basis: LinearBasis, anchors: Array) -> None:
+        self.problem, self.basis, self.anchors = problem, basis, anchors
+        self.code, self.sharpness = problem.terms.code, O['s0']
+        self.multipliers = np.zeros(problem.shape)
+        self.kinds = np.zeros(problem.shape, np.uint8)
+        self.coef = np.zeros((problem.shape[0], len(self.code) + 1))
+        self.penalised = np.append(np.ones(basis.X.shape[1]), 0)[:, None]
+
+    def margins(self, weights: Array) -> Array:
+        """Each row's margins, and the zero that follows them."""
+        weights = np.pad(weights @ self.code.T, [(0, 0), (0, 1)])
+        return self.basis.matvec(weights[:-1]) + weights[-1]
+
+    def answer(self, margins: Array, step: Array, length: float) -> _Answer:
+        """Set the multipliers that answer margins + length·step."""
+        threads.stop_if_abandoned()
+        scratch = np.empty((3, self.problem.shape[1]))
+        outputs = self.multipliers, self.kinds, self.coef
+        arguments = margins, step, length, self.anchors, self.sharpness
+        return _Answer(*_answer(self.problem.rows, *arguments, scratch, *outputs))
+
+    def gradient(self, weights: Array) -> Array:
+        pulls = np.vstack([self.basis.rmatvec(self.coef), np.ones(len(self.coef)) @ self.coef])
+        return self.penalised * weights - pulls[:, :-1] @ self.code
+
+    def hessian(self) -> Array:
+        problem, size = self.problem, len(self.penalised) * self.code.shape[1]
+        entries = np.flatnonzero(self.kinds.ravel() != _FIXED)
+        # While the kinks are wide, an even sample of the terms on them points the way as well.
+        stride = max(len(entries) // max(8 * size, 10**9 // size**2), 1)
+        if stride > 1:
+            starts = run_starts(entries // problem.shape[1])
+            entries = entries[np.repeat(np.arange(len(starts) - 1) % stride == 0, np.diff(starts))]
+        rows, directions = problem.locate(entries)[0], problem.directions(entries)
+        groups = entries // problem.group_size
+        if problem.terms.largest_only and len(entries):
+            starts = run_starts(groups)
+            means = np.add.reduceat(directions, starts[:-1]) / np.diff(starts)[:, None]
+            is_shared = self.kinds.ravel()[entries, None] == _SHARED
+            directions -= is_shared * np.repeat(means, np.diff(starts), axis=0)
+        directions *= np.sqrt(stride * self.sharpness * problem.bounds.ravel()[groups, None])
+
+        def gram(part: slice) -> Array:
+            features = np.pad(self.basis.X[rows[part]], [(0, 0), (0, 1)], constant_values=1)
+            factor = (features[:, :, None] * directions[part, None, :]).reshape(-1, size)
+            return factor.T @ factor
+
+        step = max(2**20 // size, 2 * size)
+        pieces = threads.run(gram, [slice(i, i + step) for i in range(0, len(entries), step)])
+        # The intercept's trace of curvature is for when no term lies on a kink.
+        ridge = np.maximum(self.penalised, 1e-8 * self.sharpness * problem.bounds.max())
+        ridge[:-1] = 1
+        return sum(pieces, np.diag(np.repeat(ridge, self.code.shape[1])))
+
+    def search(self, weights: Array, step: Array, margins: Array, slope: float) -> _Answer:
+        """Move weights and margins, in place, to about the minimum along `step`."""
+        moves = self.margins(step)
+        along, squared = np.sum(step[:-1] * weights[:-1]), np.sum(step[:-1] ** 2)
+        low, high, length = 0.0, np.inf, min(1.0, 100 / np.abs(moves).max(initial=1e-300))
+        for _ in range(50):
+            answer, reached = self.answer(margins, moves, length), length
+            derivative = along + length * squared - answer.pull
+            if abs(derivative) <= -0.1 * slope:
+                break
+            low, high = (length, high) if derivative < 0 else (low, length)
+            length -= derivative / (squared + answer.bend + 1e-300)
+            if not low < length < min(high, 10 * reached):
+                length = (3 * low + high) / 4 if high < np.inf else 10 * reached
+        weights += reached * step
+        margins += reached * moves
+        return answer
+
+    def lower_bound(self) -> float:
+        """The dual at the multipliers, once they are balanced."""
+        multipliers = self.multipliers.copy()
+        if not self.problem.rebalance(multipliers):
+            return 0.0
+        entries = held(multipliers)
+        amounts = multipliers.ravel()[entries]
+        rows, coef = self.problem.coef(entries, amounts)
+        reward = amounts @ self.problem.terms.target.flat[self.problem.locate(entries)[1]]
+        return float(reward - np.sum((self.basis.X[rows].T @ coef) ** 2) / 2)
+
+
+def solve(
+    problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None = None
+) -> Solution:
+    """Take Newton steps, sharpening the kinks whenever a step has little left to gain."""
+    lagrangian = _Lagrangian(problem, basis, np.zeros(problem.shape))
+    weights = np.zeros((len(lagrangian.penalised), lagrangian.code.shape[1]))
+    if start is not None:
+        weights = np.vstack([start.coef, start.intercept]) @ lagrangian.code
+        lagrangian.anchors = start.multipliers * (start.alpha / problem.alpha)
+        lagrangian.sharpness = O['sw']
+    margins = lagrangian.margins(weights)
+    answer = lagrangian.answer(margins, margins, 0.0)
+    for n_iter in range(1, settings.max_iter + 1):
+        gradient = lagrangian.gradient(weights)
+        step = _newton_step(lagrangian.hessian(), gradient)
+        slope = float(np.sum(step * gradient))
+        if slope < 0:
+            answer = lagrangian.search(weights, step, margins, slope)
+        objective = answer.loss + np.sum(weights[:-1] ** 2) / 2
+        allowed = settings.tol * objective
+        if O['verbose']: print(n_iter, lagrangian.sharpness, f'{objective:.6g} slack {answer.slack/objective:.1e} slope {-slope/objective:.1e} travel {answer.travel/objective:.1e}', np.count_nonzero(lagrangian.kinds))
+        if answer.slack - slope <= allowed and objective - lagrangian.lower_bound() <= allowed:
+            break
+        if answer.slack > allowed / 2 and -slope <= O['eta'] * answer.travel:
+            lagrangian.anchors = lagrangian.multipliers.copy()
+            lagrangian.sharpness = min(O['grow'] * lagrangian.sharpness, _SHARPEST)
+            answer = lagrangian.answer(margins, margins, 0.0)
+        elif -slope <= 1e-28 * objective:
+            break  # Only rounding is left.
+    coef = weights @ lagrangian.code.T
+    return Solution(
+        None,
+        coef[:-1],
+        coef[-1],
+        margins[:, :-1],
+        lagrangian.multipliers,
+        problem.alpha,
+        float(objective * problem.unit),
+        float(min(abs(1 - lagrangian.lower_bound() / objective), 1.0)),
+        n_iter,
+    )
+
+
+def _newton_step(hessian: Array, gradient: Array) -> Array:
+    """−hessian⁻¹·gradient, with the least damping that lets the factorisation through."""
+    for damping in 1e-15, 1e-12, 1e-9, 1e-6:
+        damped = hessian + np.diag(damping * hessian.diagonal())
+        _, step, failure = lapack.dposv(damped.T, -gradient.ravel(), overwrite_a=True)
+        if not failure:
+            return step.reshape(gradient.shape)
+    raise ValueError("The fit overflowed. Use standardize=True or a larger alpha.")
+
+
+@compiled
+def _answer(
+    rows: Rows,
+    margins: Array,
+    step: Array,
+    length: float,
+    anchors: Array,
+    sharpness: float,
+    scratch: Array,
+    multipliers: Array,
+    kinds: Array,
+    coef: Array,
+) -> tuple[float, float, float, float, float]:
+    shortfalls, moves, wishes = scratch[0], scratch[1], scratch[2]
+    size = len(wishes) // rows.bounds.shape[1]
+    loss = slack = travel = pull = bend = 0.0
+    for row in range(len(margins)):
+        label = np.uintp(rows.labels[row])
+        for index in range(coef.shape[1]):
+            coef[row, index] = 0
+        for group in range(rows.bounds.shape[1]):
+            first, last = np.uintp(group * size), np.uintp(group * size + size)
+            bound = rows.bounds[row, group]
+            rate = sharpness * bound
+            highest = total = 0.0
+            n_held = 0
+            for term in range(first, last):
+                up, down = np.uintp(rows.plus[label, term]), np.uintp(rows.minus[label, term])
+                move = moves[term] = step[row, up] - step[row, down]
+                margin = margins[row, up] - margins[row, down] + length * move
+                shortfall = shortfalls[term] = rows.target[label, term] - margin
+                wish = wishes[term] = anchors[row, term] + rate * shortfall
+                highest = max(highest, shortfall)
+                total += max(wish, 0.0)
+                n_held += wish > 0
+                multipliers[row, term], kinds[row, term] = 0.0, _FIXED
+            loss += bound * highest
+            slack += bound * highest
+            if n_held == 0 or bound == 0:
+                continue
+            # Project onto the bound: raise a common level until what stands above it fits.
+            level, n_before = 0.0, 0
+            is_full = total > bound
+            while is_full and n_held != n_before and n_held > 0:
+                level, n_before = max(level, (total - bound) / n_held), n_held
+                total, n_held = 0.0, 0
+                for term in range(first, last):
+                    total += wishes[term] * (wishes[term] > level)
+                    n_held += wishes[term] > level
+            kind = _ALONE if not is_full else _SHARED if n_held > 1 else _FIXED
+            summed = 0.0
+            for term in range(first, last):
+                if wishes[term] > level:
+                    amount = bound if kind == _FIXED else wishes[term] - level
+                    multipliers[row, term], kinds[row, term] = amount, kind
+                    coef[row, np.uintp(rows.plus[label, term])] += amount
+                    coef[row, np.uintp(rows.minus[label, term])] -= amount
+                    slack -= amount * shortfalls[term]
+                    travel += (amount - anchors[row, term]) ** 2 / (2 * rate)
+                    pull += amount * moves[term]
+                    bend += rate * moves[term] ** 2
+                    summed += moves[term]
+            if is_full:
+                bend -= rate * summed**2 / max(n_held, 1)
+    return loss, slack, travel, pull, bend

@@ -1,0 +1,139 @@
+"""The hinge problem, its dual, and the evidence that a solver returns.
+
+    primal   ½ Σ_j ‖h_j‖² + Σ_it C_it · (target_t − m_plus(x_i) + m_minus(x_i))₊,    m = h + b
+    dual     Σ_it a_it · target_t − ½ Σ_j coef_j′ K coef_j,    0 ≤ a ≤ C,    Σ_i coef_i = 0
+
+coef_i is Σ_t a_it (e_plus − e_minus), projected onto margins that sum to zero, and h = K coef.
+Where a row pays only its largest term, its multipliers share one bound: Σ_t a_it ≤ C_i. Terms that
+share a bound are a *group*; otherwise each term is a group of one. A group's unused bound is its
+*room*, and target − m_plus + m_minus is a term's *shortfall*. Σ_i coef_i is the *imbalance*.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from polymargin.arrays import Array, run_starts
+from polymargin.multiclass import Terms
+
+
+class Rows(NamedTuple):
+    """A problem's terms, as the compiled loops take them."""
+
+    labels: Array
+    plus: Array
+    minus: Array
+    target: Array
+    bounds: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise the weighted mean loss plus alpha·½‖h‖². Rows of weight zero only get margins."""
+
+    terms: Terms
+    labels: Array
+    weights: Array
+    alpha: float
+
+    @property
+    def unit(self) -> float:
+        """The objective that users see, over the primal above."""
+        return self.alpha / self.terms.norm_ratio
+
+    @cached_property
+    def bounds(self) -> Array:
+        """C, by row and group."""
+        weight = self.terms.weight[:, :1] if self.terms.largest_only else self.terms.weight
+        return weight[self.labels] * (self.weights / (self.weights.sum() * self.unit))[:, None]
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.labels, self.terms.plus, self.terms.minus, self.terms.target, self.bounds)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows, and of terms in each. An *entry* is a flat index into this shape."""
+        return len(self.labels), self.terms.plus.shape[1]
+
+    @property
+    def group_size(self) -> int:
+        return self.shape[1] if self.terms.largest_only else 1
+
+    def locate(self, entries: Array) -> tuple[Array, Array]:
+        """The row of each entry, and its flat index in the tables of `terms`."""
+        rows, terms = np.divmod(entries, self.shape[1])
+        return rows, self.labels[rows] * self.shape[1] + terms
+
+    def directions(self, entries: Array) -> Array:
+        """The gradient of each entry's margin, in the k − 1 coordinates of the simplex."""
+        code, cells = np.pad(self.terms.code, [(0, 1), (0, 0)]), self.locate(entries)[1]
+        return code[self.terms.plus.flat[cells]] - code[self.terms.minus.flat[cells]]
+
+    def coef(self, entries: Array, multipliers: Array) -> tuple[Array, Array]:
+        """The rows that sorted `entries` touch, and the coefficients that they give those rows."""
+        rows, cells = self.locate(entries)
+        starts, width = run_starts(rows), self.terms.n_margins + 1
+        lines = np.repeat(np.arange(len(starts) - 1) * width, np.diff(starts))
+        sums = np.zeros((len(starts) - 1, width))
+        np.add.at(sums.ravel(), lines + self.terms.plus.ravel()[cells], multipliers)
+        np.add.at(sums.ravel(), lines + self.terms.minus.ravel()[cells], -multipliers)
+        coef = sums[:, :-1] - (sums[:, :-1].mean(1, keepdims=True) if self.terms.is_absolute else 0)
+        return rows[starts[:-1]], coef
+
+    def rebalance(self, multipliers: Array) -> bool:
+        """Remove a small imbalance in place, so that the dual bounds the optimum. Says if it did.
+
+        Each group is tilted like a softmax over its terms and its room, which moves only free
+        multipliers and keeps them within their bounds.
+        """
+        entries = held(multipliers)
+        amounts, groups = multipliers.ravel()[entries], entries // self.group_size
+        directions = self.directions(entries)
+        pulls = amounts[:, None] * directions
+        means = pulls / self.bounds.ravel()[groups, None]
+        if self.terms.largest_only and len(entries):
+            starts = run_starts(groups)
+            means = np.repeat(np.add.reduceat(means, starts[:-1]), np.diff(starts), axis=0)
+        spreads = directions - means
+        imbalance, negligible = amounts @ directions, 1e-11 * amounts.sum()
+        values, vectors = np.linalg.eigh(pulls.T @ spreads)
+        usable = values > negligible
+        tilt = -vectors[:, usable] @ (imbalance @ vectors[:, usable] / values[usable])
+        factors = 1 + spreads @ tilt
+        if (factors < 0).any() or (means @ tilt > 1).any():
+            return False
+        multipliers.ravel()[entries] = amounts * factors
+        return bool(np.abs(factors @ pulls).max() <= negligible)
+
+
+def held(multipliers: Array) -> Array:
+    """The entries whose multiplier is positive."""
+    return np.flatnonzero(multipliers.ravel() > 0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """When to stop, and what may be spent."""
+
+    tol: float  # On the duality gap, relative to the objective.
+    max_iter: int
+    max_memory: int
+    certify: bool = True  # Without this, the gap may be an estimate made in float32.
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fitted function, and how far from optimal it can be."""
+
+    support: Array | None  # The rows whose kernel sections `coef` weighs; None means X's columns.
+    coef: Array
+    intercept: Array
+    margins: Array  # Of every row, whatever its weight.
+    multipliers: Array
+    alpha: float
+    objective: float
+    gap: float  # The optimum is at least objective · (1 − gap).
+    n_iter: int

@@ -1,0 +1,195 @@
+"""From arrays and data frames to a matrix of numbers, the same way in fitting and predicting."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from polymargin.arrays import Array
+
+MOST_LEVELS = 1000
+
+
+class Table(dict[str, Array]):
+    """Named columns. Numbers are floats, missing as NaN; text is objects, missing as None."""
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def read(X: Any, names: Iterable[str] | None = None) -> Table | Array:
+    """X as a table if its columns have names, keeping only `names`, and otherwise as a matrix."""
+    if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.ndim == 2 and X.size:
+        return np.asarray(X)
+    if isinstance(X, Table):
+        return X
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or not all(isinstance(n, str) for n in frame.columns):
+        matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+        return np.asarray(matrix)
+    if 0 in frame.shape:
+        raise ValueError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
+    wanted = set(frame.columns if names is None else names)
+    return Table({name: _column(frame[name]) for name in frame.columns if name in wanted})
+
+
+def _column(series: Any) -> Array:
+    kind = series.dtype
+    if kind.is_numeric() or kind == nw.Boolean:
+        return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+    if kind.is_temporal() or kind.is_nested():
+        raise ValueError(f"Column {series.name!r} is of type {kind}: make it numbers or text.")
+    values = np.array(series.to_list(), dtype=object)
+    values[series.is_null().to_numpy()] = None
+    if kind == nw.Object and not any(isinstance(value, str) for value in values):
+        return values.astype(np.float64)
+    return _text(values)
+
+
+def _text(values: Array) -> Array:
+    """Levels as text, so that 2, 2.0 and "2" are one level."""
+
+    def spell(value: Any) -> str | None:
+        if value is None or value != value:
+            return None
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    return np.array([spell(value) for value in values.tolist()], dtype=object)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that a model was fitted on.
+
+    A text column becomes an indicator for each level. What is unknown becomes NaN, which
+    `Scaling` turns into the training mean, so that it has no effect.
+    """
+
+    names: tuple[str, ...] | None
+    levels: tuple[tuple[str | None, ...] | None, ...]  # None for a column of numbers.
+    allows_missing: bool
+
+    @classmethod
+    def learn(cls, data: Table | Array, rows: Array, allows_missing: bool) -> "Columns":
+        """The columns of `data`, with the levels that occur in `rows`."""
+        if not isinstance(data, Table):
+            return cls(None, (None,) * data.shape[1], allows_missing)
+        levels = tuple(
+            _levels(name, column[rows]) if column.dtype == object else None
+            for name, column in data.items()
+        )
+        return cls(tuple(data), levels, allows_missing)
+
+    @property
+    def is_indicator(self) -> Array:
+        """For each column of the matrix, whether it stands for a level."""
+        widths = [1 if levels is None else len(levels) for levels in self.levels]
+        return np.repeat([levels is not None for levels in self.levels], widths)
+
+    def encode(self, data: Table | Array, owner: str) -> Array:
+        """The matrix for `data`, whose columns are matched by name if both sides have names."""
+        if isinstance(data, Table) and self.names is not None:
+            if absent := [name for name in self.names if name not in data]:
+                raise ValueError(f"The data lack columns that the model needs: {listing(absent)}.")
+            columns = [data[name] for name in self.names]
+        else:
+            width = len(data) if isinstance(data, Table) else data.shape[1]
+            if width != len(self.levels):
+                raise ValueError(
+                    f"X has {width} features, but {owner} is expecting {len(self.levels)} "
+                    "features as input."
+                )
+            if not isinstance(data, Table) and not any(self.levels):
+                self._check_finite(data)
+                return data
+            columns = list(data.values() if isinstance(data, Table) else data.T)
+        self._check_finite(np.column_stack([_numbers(c) for c in columns]))
+        return np.column_stack([self._encode(index, c) for index, c in enumerate(columns)])
+
+    def _name(self, index: int) -> str | int:
+        return index if self.names is None else self.names[index]
+
+    def _encode(self, index: int, column: Array) -> Array:
+        levels, name = self.levels[index], self._name(index)
+        if levels is None:
+            if text := [value for value in column if value is not None] if column.dtype == object else []:
+                raise ValueError(f"Column {name!r} must hold numbers, but has the text {text[0]!r}.")
+            return column.astype(np.float64, copy=False)
+        position = {level: code for code, level in enumerate(levels)}
+        values = column if column.dtype == object else _text(column)
+        codes = np.array([position.get(value, -1) for value in values])
+        if unseen := sorted({value for value in values[codes < 0] if value is not None}):
+            message = f"Column {name!r} has levels unseen in training, which have no effect: "
+            warnings.warn(f"{message}{listing(unseen)}.", UserWarning, stacklevel=2)
+        return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[codes]
+
+    def _check_finite(self, matrix: Array) -> None:
+        if np.isfinite(matrix).all():
+            return
+        faults = [(np.isinf, "infinity", "")]
+        if not self.allows_missing:
+            faults.append((np.isnan, "missing values (NaN)", " Fill them, or use missing='impute'."))
+        for test, fault, remedy in faults:
+            if names := [self._name(int(i)) for i in np.flatnonzero(test(matrix).any(axis=0))]:
+                raise ValueError(f"X contains {fault} in these columns: {listing(names)}.{remedy}")
+
+
+def _numbers(column: Array) -> Array:
+    """The column if it holds numbers, and otherwise a zero for each cell that is not missing."""
+    return np.where(np.equal(column, np.array(None)), np.nan, 0) if column.dtype == object else column
+
+
+def _levels(name: str, values: Array) -> tuple[str | None, ...]:
+    distinct = set(values)
+    if len(distinct) > MOST_LEVELS:
+        raise ValueError(
+            f"Column {name!r} has {len(distinct)} different texts, and the limit is {MOST_LEVELS}. "
+            "Leave it out if it is an identifier, or convert it if it holds numbers."
+        )
+    return tuple(sorted(distinct, key=lambda level: (level is None, level)))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """(X − centre)·factor, with missing cells at zero.
+
+    X is always centred: neither kernel notices, and rounding does much less harm.
+    """
+
+    centre: Array
+    factor: Array
+
+    @classmethod
+    def learn(cls, X: Array, weights: Array, standardize: Array) -> "Scaling":
+        """Weighted means, and standard deviations for the columns marked in `standardize`."""
+        missing = np.isnan(X)
+        has_missing = missing.any()
+        totals = np.maximum(weights @ ~missing, 1e-300) if has_missing else weights.sum()
+        # Measuring from an observed value makes a constant column exactly zero.
+        origin = np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = X - origin
+            deviations[missing] = 0
+            shift = weights @ deviations / totals
+            deviations -= shift
+            deviations[missing] = 0
+            spread = np.sqrt(weights @ np.square(deviations, out=deviations) / totals)
+        if not np.isfinite(spread).all():
+            raise ValueError("X has values so large that their squares overflow. Rescale them.")
+        varies = spread > 4 * np.finfo(float).eps * np.abs(origin)
+        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+        return cls(origin + shift, np.where(standardize, inverse, 1.0))
+
+    def apply(self, X: Array) -> Array:
+        scaled = np.subtract(X, self.centre, order="C")
+        with np.errstate(over="ignore"):
+            scaled *= self.factor
+        scaled[np.isnan(scaled)] = 0
+        return scaled

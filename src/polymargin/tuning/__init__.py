@@ -1,0 +1,1 @@
+"""Choosing alpha and the kernel's width: folds, their score, and the search."""

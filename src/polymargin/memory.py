@@ -24,7 +24,9 @@ def allowance(max_memory: Any) -> int:
         return int(max_memory)
     if size := re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT])(I?)B?", str(max_memory).upper()):
         return int(float(size[1]) * (1024 if size[3] else 1000) ** (1 + "KMGT".index(size[2])))
-    raise ValueError(f"max_memory must be a number of bytes or a size like '2GB'; got {max_memory!r}.")
+    raise ValueError(
+        f"max_memory must be a number of bytes or a size like '2GB'; got {max_memory!r}."
+    )
 
 
 def spare(allowed: int, needed: int, shape: tuple[int, ...], n_classes: int) -> int:
@@ -33,7 +35,7 @@ def spare(allowed: int, needed: int, shape: tuple[int, ...], n_classes: int) -> 
     if allowed < least:
         raise MemoryError(
             f"Fitting {shape[0]} rows, {shape[1]} columns and {n_classes} classes needs about "
-            f"{least / 1e6:.0f} MB, but only {allowed / 1e6:.0f} MB may be used. If the machine has "
-            f"it, set max_memory='{least // 10**6 + 1}MB' or more."
+            f"{least / 1e6:.0f} MB, but only {allowed / 1e6:.0f} MB may be used. If the machine "
+            f"has it, set max_memory='{least // 10**6 + 1}MB' or more."
         )
     return allowed - needed

@@ -119,8 +119,14 @@ class Columns:
     def _encode(self, index: int, column: Array) -> Array:
         levels, name = self.levels[index], self._name(index)
         if levels is None:
-            if text := [value for value in column if value is not None] if column.dtype == object else []:
-                raise ValueError(f"Column {name!r} must hold numbers, but has the text {text[0]!r}.")
+            if (
+                text := [value for value in column if value is not None]
+                if column.dtype == object
+                else []
+            ):
+                raise ValueError(
+                    f"Column {name!r} must hold numbers, but has the text {text[0]!r}."
+                )
             return column.astype(np.float64, copy=False)
         position = {level: code for code, level in enumerate(levels)}
         values = column if column.dtype == object else _text(column)
@@ -133,9 +139,11 @@ class Columns:
     def _check_finite(self, matrix: Array) -> None:
         if np.isfinite(matrix).all():
             return
-        faults = [(np.isinf, "infinity", "")]
+        faults: list[tuple[Any, str, str]] = [(np.isinf, "infinity", "")]
         if not self.allows_missing:
-            faults.append((np.isnan, "missing values (NaN)", " Fill them, or use missing='impute'."))
+            faults.append(
+                (np.isnan, "missing values (NaN)", " Fill them, or use missing='impute'.")
+            )
         for test, fault, remedy in faults:
             if names := [self._name(int(i)) for i in np.flatnonzero(test(matrix).any(axis=0))]:
                 raise ValueError(f"X contains {fault} in these columns: {listing(names)}.{remedy}")
@@ -143,7 +151,9 @@ class Columns:
 
 def _numbers(column: Array) -> Array:
     """The column if it holds numbers, and otherwise a zero for each cell that is not missing."""
-    return np.where(np.equal(column, np.array(None)), np.nan, 0) if column.dtype == object else column
+    return (
+        np.where(np.equal(column, np.array(None)), np.nan, 0) if column.dtype == object else column
+    )
 
 
 def _levels(name: str, values: Array) -> tuple[str | None, ...]:
@@ -173,7 +183,9 @@ class Scaling:
         has_missing = missing.any()
         totals = np.maximum(weights @ ~missing, 1e-300) if has_missing else weights.sum()
         # Measuring from an observed value makes a constant column exactly zero.
-        origin = np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
+        origin = (
+            np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             deviations = X - origin
             deviations[missing] = 0

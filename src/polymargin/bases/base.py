@@ -39,7 +39,9 @@ class SparseCoef(NamedTuple):
         entries = np.flatnonzero(coef.ravel() != 0)
         lines, outputs = np.divmod(entries, coef.shape[1])
         starts = run_starts(lines)
-        return cls(centres[lines[starts[:-1]]], starts, outputs, coef.ravel()[entries].astype(dtype))
+        return cls(
+            centres[lines[starts[:-1]]], starts, outputs, coef.ravel()[entries].astype(dtype)
+        )
 
 
 class Basis(ABC):

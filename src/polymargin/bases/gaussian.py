@@ -35,7 +35,9 @@ def add_expansion(
         scratch = aligned_empty((width + out.shape[1]) * lanes, dtype).reshape(-1, lanes)
         panel, sums = scratch[:width], scratch[width:]
         sums[:] = 0
-        gaussian_tiles.multiply(lifted_rows, index[part], lifted_centres, coef, panel, sums, out[part])
+        gaussian_tiles.multiply(
+            lifted_rows, index[part], lifted_centres, coef, panel, sums, out[part]
+        )
 
     work_per_row = len(coef.centres) * (width + _EXP_WORK) + 4 * len(coef.values)
     threads.run(multiply, tasks(len(index), work_per_row, dtype))

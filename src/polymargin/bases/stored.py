@@ -52,11 +52,12 @@ class CachedBasis(StoredBasis):
     def add_product(
         self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
     ) -> None:
-        owner = super() if dtype == np.float32 else self.source
-        owner.add_product(centres, coef, out, dtype, rows)
+        add = super().add_product if dtype == np.float32 else self.source.add_product
+        add(centres, coef, out, dtype, rows)
 
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
-        (super() if out.dtype == np.float32 else self.source).fill(centres, rows, out)
+        fill = super().fill if out.dtype == np.float32 else self.source.fill
+        fill(centres, rows, out)
 
 
 @compiled

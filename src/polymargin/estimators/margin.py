@@ -141,38 +141,40 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
     def margins(self, X: Any) -> Array:
         """The k margins of each row, which sum to zero: (−f, f) for two classes."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         with threads.limit(self.n_jobs):
-            return self._model.margins(X, type(self).__name__)
+            return self._fitted().margins(X, type(self).__name__)
 
     def decision_function(self, X: Any) -> Array:
         """The score behind `predict`: the margins, after calibration if the model has one."""
-        margins = self.margins(X)
-        return self._model.decision(margins)
+        return self._fitted().decision(self.margins(X))
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[
+            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. `predict` is their argmax unless `class_weight` is set."""
-        margins = self.margins(X)
-        return np.asarray(softmax(self._model.log_odds(margins), axis=1))
+        return np.asarray(softmax(self._fitted().log_odds(self.margins(X)), axis=1))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        margins = self.margins(X)
-        return np.asarray(log_softmax(self._model.log_odds(margins), axis=1))
+        return np.asarray(log_softmax(self._fitted().log_odds(self.margins(X)), axis=1))
+
+    def _fitted(self) -> "Model":
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._model
 
     def _calibrates(self) -> bool:
         return parts.is_auto(self.alpha) if parts.is_auto(self.calibrate) else bool(self.calibrate)
 
     def _checked_parameters(self) -> dict[str, Any]:
-        validation.check_parameters(vars(self))
+        validation.check_parameters(self.get_params(deep=False))
         seed = self.random_state
         return {
             "loss": losses.resolve(self.loss),

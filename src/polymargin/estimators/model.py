@@ -50,19 +50,25 @@ class Model:
         step = max(_BATCH_CELLS // matrix.shape[1], 1)
         for start in range(0, len(matrix), step):
             batch = matrix[start : start + step]
-            values[start : start + step] = self.function(self.scaling.apply(batch) if self.scaling else batch)
+            values[start : start + step] = self.function(
+                self.scaling.apply(batch) if self.scaling else batch
+            )
         return by_class(values + self.intercept)
 
     def log_odds(self, margins: Array) -> Array:
         """Log-probabilities in the population, up to a constant for each row."""
         assert self.calibration is not None
         is_possible = self.class_weights > 0
-        return np.where(is_possible, self.calibration.scores(np.where(is_possible, margins, 0)), -np.inf)
+        return np.where(
+            is_possible, self.calibration.scores(np.where(is_possible, margins, 0)), -np.inf
+        )
 
     def decision(self, margins: Array) -> Array:
         """The score whose largest entry is the prediction; for two classes, that of the second."""
         if self.calibration is None:
             return margins[:, 1] if len(self.classes) == 2 else margins
         # Calibration undid the class weights' pull on the margins, so the decision restores it.
-        scores = self.log_odds(margins) + np.log(np.where(self.class_weights > 0, self.class_weights, 1))
+        scores = self.log_odds(margins) + np.log(
+            np.where(self.class_weights > 0, self.class_weights, 1)
+        )
         return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores

@@ -14,13 +14,19 @@ def reporter(verbose: bool, expected_steps: int) -> Iterator[Callable[[str], Non
     from rich import progress
     from rich.console import Console
 
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn()
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
     with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=expected_steps)
 
         def report(description: str) -> None:
             done = bar.tasks[0].completed + 1
-            bar.update(task, description=description, completed=done, total=max(expected_steps, done + 1))
+            bar.update(
+                task, description=description, completed=done, total=max(expected_steps, done + 1)
+            )
 
         yield report
         bar.update(task, description="fitted", completed=1, total=1)

@@ -63,8 +63,8 @@ def train(recipe: Recipe, data: Data, report: Callable[[str], None]) -> Model:
             outcome = validation.calibrate(candidate)
         candidate = outcome.candidate
     report("fitting")
-    start = outcome.start if outcome else None
-    (solution,) = task.solve(candidate, [task.sample.weights()], [start], task.settings)
+    starts = [outcome.start] if outcome else []
+    (solution,) = task.solve(candidate, [task.sample.weights()], starts, task.settings)
 
     sample, n_classes = task.sample, len(data.classes)
     support, function = _function(candidate.kernel, task, solution, n_classes)
@@ -79,28 +79,37 @@ def train(recipe: Recipe, data: Data, report: Callable[[str], None]) -> Model:
         _in_callers_order(solution.intercept[None], sample, n_classes, absent=-np.inf)[0],
         _calibration(outcome, sample, n_classes) if outcome and recipe.calibrate else None,
         data.class_weights,
-        Evidence(solution.objective, solution.gap, solution.gap <= recipe.tol, solution.n_iter),
+        Evidence(
+            solution.objective, solution.gap, bool(solution.gap <= recipe.tol), solution.n_iter
+        ),
         outcome.results if outcome else {},
     )
 
 
 def _prepare(recipe: Recipe, data: Data) -> tuple[Task, tables.Scaling | None]:
     is_precomputed = isinstance(recipe.kernel, kernels.Precomputed)
-    n_classes = np.count_nonzero(data.class_weights)
+    n_classes = int(np.count_nonzero(data.class_weights))
     # Four copies of X, and six arrays by row and class for each solution held at once.
     n_solutions = 1 if recipe.alpha is not None and not recipe.calibrate else 8
-    cells = len(data.X) * (6 * n_solutions * n_classes + 16) + 4 * data.X.size * (not is_precomputed)
+    cells = len(data.X) * (6 * n_solutions * n_classes + 16) + 4 * data.X.size * (
+        not is_precomputed
+    )
     spare = memory.spare(recipe.max_memory, 8 * cells, data.X.shape, n_classes)
 
     weights = data.weights * (data.class_weights[data.codes] > 0)
     if is_precomputed:  # Equal rows of the kernel have equal products with any vector.
         probe = np.random.default_rng(0).random(len(data.X))
-        sample = Sample.of(np.einsum("ij,j->i", data.X, probe)[:, None], data.codes, weights, keep_order=True)
+        sample = Sample.of(
+            np.einsum("ij,j->i", data.X, probe)[:, None], data.codes, weights, keep_order=True
+        )
         X = data.X if len(sample.rows) == len(data.X) else data.X[np.ix_(sample.rows, sample.rows)]
         scaling = None
     else:
         sample = Sample.of(data.X, data.codes, weights)
-        X, total = data.X[sample.rows], sample.weights() * data.class_weights[data.codes[sample.rows]]
+        X, total = (
+            data.X[sample.rows],
+            sample.weights() * data.class_weights[data.codes[sample.rows]],
+        )
         scaling = tables.Scaling.learn(X, total, recipe.standardize & ~data.columns.is_indicator)
         X = scaling.apply(X)
     terms = recipe.form.terms(recipe.loss, n_classes)
@@ -115,11 +124,17 @@ def _first_candidate(recipe: Recipe, task: Task) -> Candidate:
     weights /= weights.sum()
     spread = 0.5
     if isinstance(kernel, kernels.Precomputed):
-        spread = float(weights @ X.diagonal() - weights @ X @ weights) if recipe.alpha is None else 1
+        spread = (
+            float(weights @ X.diagonal() - weights @ X @ weights) if recipe.alpha is None else 1
+        )
     elif isinstance(kernel, kernels.Linear):
         variances = np.einsum("i,ij,ij->j", weights, X, X)
         # The median, so that one column on a huge scale does not start the search far away.
-        spread = float(np.median(variances[variances > 0]) * np.count_nonzero(variances)) if variances.any() else 1
+        spread = (
+            float(np.median(variances[variances > 0]) * np.count_nonzero(variances))
+            if variances.any()
+            else 1
+        )
     elif isinstance(kernel, kernels.Gaussian) and parts.is_auto(kernel.gamma):
         kernel = kernels.Gaussian(1 / (float(weights @ np.einsum("ij,ij->i", X, X)) or 1.0))
     return Candidate(kernel, recipe.alpha or (spread if spread > 0 else 1.0) / len(X))

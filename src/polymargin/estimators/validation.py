@@ -43,10 +43,15 @@ _RULES = {
     ),
     "tol": ("a number between 0 and 1", lambda v: parts.is_positive(v) and v < 1),
     "max_iter": ("a positive integer", lambda v: _is_integer(v) and v > 0),
-    "n_jobs": ("None or an integer other than 0", lambda v: v is None or (_is_integer(v) and v != 0)),
+    "n_jobs": (
+        "None or an integer other than 0",
+        lambda v: v is None or (_is_integer(v) and v != 0),
+    ),
     "random_state": (
         "None, an integer from 0 to 2³² − 1, or a RandomState",
-        lambda v: v is None or isinstance(v, np.random.RandomState) or (_is_integer(v) and 0 <= v < 2**32),
+        lambda v: (
+            v is None or isinstance(v, np.random.RandomState) or (_is_integer(v) and 0 <= v < 2**32)
+        ),
     ),
     "verbose": ("True or False", lambda v: _is_boolean(v) or _is_integer(v)),
 }
@@ -86,9 +91,15 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
 def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
     distinct = set(labels)
     if not all(isinstance(label, str) for label in distinct):
-        odd = [label for label in distinct if not (isinstance(label, str | bool) or parts.is_number(label))]
+        odd = [
+            label
+            for label in distinct
+            if not (isinstance(label, str | bool) or parts.is_number(label))
+        ]
         if odd:
-            raise ValueError(f"y contains missing labels, or ones of an unknown type: {listing(odd)}.")
+            raise ValueError(
+                f"y contains missing labels, or ones of an unknown type: {listing(odd)}."
+            )
         if any(isinstance(label, str) for label in distinct):
             raise ValueError("y mixes text and numbers. Make the labels all one or the other.")
         return encode_labels(np.array(labels), len(labels))
@@ -102,7 +113,11 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None or parts.is_number(sample_weight):
         sample_weight = np.full(n_rows, 1 if sample_weight is None else sample_weight)
     weights = check_array(
-        sample_weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="sample_weight"
+        sample_weight,
+        dtype=np.float64,
+        ensure_2d=False,
+        ensure_all_finite=False,
+        input_name="sample_weight",
     )
     check_length("sample_weight", weights, n_rows)
     _check_weights("sample_weight", weights)
@@ -143,7 +158,9 @@ def _check_weights(name: str, weights: Array) -> None:
 def check_kernel_matrix(matrix: Array) -> None:
     """Refuse what plainly is not the kernel between the training rows."""
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel must be a square matrix; its shape is {matrix.shape}.")
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix; its shape is {matrix.shape}."
+        )
     probes = slice(None, None, len(matrix) // 64 + 1)
     lines = matrix[probes]
     if np.abs(lines - matrix[:, probes].T).max() > 1e-5 * np.abs(lines).max():

@@ -121,7 +121,9 @@ def _exchange(sub: Subproblem, now: State, group: int, least_gain: float) -> int
     step = violation * sub.compliance[group]
     if violation * step <= least_gain:
         return 0
-    step = min(_OVER_RELAXATION * step, now.room[group] if falling < 0 else now.multipliers[falling])
+    step = min(
+        _OVER_RELAXATION * step, now.room[group] if falling < 0 else now.multipliers[falling]
+    )
     work = 0
     for side in range(2):
         term, signed = (falling, -step) if side else (rising, step)

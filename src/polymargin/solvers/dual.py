@@ -7,7 +7,7 @@ from polymargin.solvers import selection
 from polymargin.solvers.iterate import Assessment, Iterate
 from polymargin.solvers.problem import Problem, Settings, Solution, held
 from polymargin.solvers.working_set import WorkingSet
-O=dict(first=512,red=.1,power=.5,verbose=0,near=1.5,grow=2,aim=.5)
+
 _FIRST_SIZE = 512
 _PATIENCE = 40  # Rounds without progress before giving up.
 
@@ -23,18 +23,18 @@ def solve(
     point = Iterate(problem, basis)
     if start is not None:
         _resume(point, start)
-    rounds = _Rounds(settings)
+    rounds = _Rounds(settings, max(_FIRST_SIZE, int(np.count_nonzero(point.multipliers)) // 2))
     state = point.assess(1.0)
     best_gap, last_progress, n_doubts = np.inf, 0, 0
     for n_iter in range(1, settings.max_iter + 1):
         tolerance = rounds.advance(point, state, n_iter)
         state = point.assess(1 + tolerance / 2)
-        if O['verbose']: print(n_iter, f'gap {state.gap:.1e} worst {state.survey.worst:.1e} tol {tolerance:.1e}', state.survey.counts[:,:2].sum(0), rounds.n_others, abs(point.imbalance).max(), point.dtype.__name__)
         if state.gap <= settings.tol:
             solution = _conclude(point, state, settings, n_iter)
             if solution.gap <= settings.tol:
                 return solution
-            n_doubts += 1; O['doubts']=O.get('doubts',0)+1
+            # Rounding or rebalancing undid the estimate: solve further, then in more digits.
+            n_doubts += 1
             rounds.ceiling = tolerance / 3
             if n_doubts == 3:
                 point.dtype = np.float64
@@ -49,9 +49,9 @@ def solve(
 class _Rounds:
     """Sizes each working set, decides how far to solve it, and owns the memory of its blocks."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, n_others: int) -> None:
         self.settings = settings
-        self.n_others = O['first'] // O['grow']
+        self.n_others = n_others // 2
         self.ceiling = np.inf  # On the violation to which a set is solved.
         self.buffer = np.empty(0, np.uint8)
 
@@ -64,9 +64,11 @@ class _Rounds:
             self.buffer = np.empty(0, np.uint8)
             self.buffer = aligned_empty(size // 64 * 64, np.uint8)
         # The gap shrinks with the violation, so solving far past what closes it is wasted.
-        enough = O['aim'] * min(self.settings.tol / max(state.gap, 1e-300), 1)
-        tolerance = min(state.survey.worst * max(O['red'], enough), self.ceiling)
-        working_set.improve(point, self.buffer, tolerance, self.settings.max_memory - self._capacity)
+        enough = 0.4 * min(self.settings.tol / max(state.gap, 1e-300), 1)
+        tolerance = min(state.survey.worst * max(0.1, enough), self.ceiling)
+        working_set.improve(
+            point, self.buffer, tolerance, self.settings.max_memory - self._capacity
+        )
         return tolerance
 
     @property
@@ -76,8 +78,8 @@ class _Rounds:
     def _choose(self, point: Iterate, survey: selection.Survey, seed: int) -> WorkingSet:
         """All free terms, and enough others to take in the violators, as far as memory allows."""
         n_free, n_violating = survey.counts[:, [selection.FREE, selection.VIOLATING]].sum(axis=0)
-        wanted = max(O['near'] * n_violating + 0.05 * n_free + 64, 0.3 * self.n_others)
-        self.n_others = int(min(O['grow'] * self.n_others, wanted))
+        wanted = max(1.2 * n_violating + 0.05 * n_free + 64, 0.3 * self.n_others)
+        self.n_others = int(min(2 * self.n_others, wanted))
         while True:
             entries = selection.choose(point.problem, survey, n_free, self.n_others, seed)
             working_set = WorkingSet(point.problem, entries, point.dtype)
@@ -93,9 +95,11 @@ def _resume(point: Iterate, start: Solution) -> None:
     problem, ratio = point.problem, start.alpha / point.problem.alpha
     entries = held(start.multipliers)
     groups = entries // problem.group_size
-    amounts = start.multipliers.ravel()[entries] * min(ratio, ratio**O['power'])
+    amounts, bounds = start.multipliers.ravel()[entries], problem.bounds.ravel()[groups]
     totals = np.bincount(groups, amounts)[groups]
-    amounts *= np.minimum(problem.bounds.ravel()[groups] / totals, 1)
+    # Multipliers at their bound grow with it and free ones do not; one factor keeps the balance.
+    share_full = np.count_nonzero(ratio * totals > 0.999 * bounds) / max(len(entries), 1)
+    amounts *= np.minimum(bounds / totals, min(ratio, ratio**share_full))
     point.move(entries, amounts, start.intercept)
 
 
@@ -116,7 +120,7 @@ def _conclude(point: Iterate, state: Assessment, settings: Settings, n_iter: int
         state.stretch * state.margins,
         point.multipliers,
         point.problem.alpha,
-        state.primal * point.problem.unit,
-        min(gap, 1.0),
+        float(state.primal * point.problem.unit),
+        float(min(gap, 1.0)),
         n_iter,
     )

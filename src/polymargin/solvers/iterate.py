@@ -96,11 +96,14 @@ class Iterate:
         The dual is an estimate while there is an imbalance, and a bound once there is none.
         """
         centre, imbalance = self.basis.centre, self.imbalance * with_centre
-        margins = np.column_stack([np.ones(len(self.h)), -centre.kernel]) @ [self.intercept, imbalance]
+        margins = np.column_stack([np.ones(len(self.h)), -centre.kernel]) @ [
+            self.intercept,
+            imbalance,
+        ]
         margins += self.h
         survey = selection.survey(self.problem, margins, self.multipliers, stretch)
         offset = self.intercept + with_centre * (self.h_at_centre - centre.squared_norm * imbalance)
-        pull = self.imbalance @ offset
+        pull = float(self.imbalance @ offset)
         penalty = (survey.work - pull) / 2
         primal, stretch = min(
             (survey.loss + penalty, 1.0), (survey.stretched_loss + stretch**2 * penalty, stretch)

@@ -16,8 +16,9 @@ from polymargin.arrays import Array, run_starts
 from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution, held
-O=dict(s0=.5,sw=2,grow=3,eta=.1,verbose=0)
-_SHARPEST = 1e7
+
+# The kinks' sharpness from cold and from a nearby solution, and its limit.
+_BLUNT, _WARM, _SHARPEST = 0.5, 2.0, 1e7
 # How a term's multiplier answers a change of margins: not at all, alone, or against its group.
 _FIXED, _ALONE, _SHARED = 0, 1, 2
 
@@ -38,7 +39,7 @@ class _Lagrangian:
 
     def __init__(self, problem: Problem, basis: LinearBasis, anchors: Array) -> None:
         self.problem, self.basis, self.anchors = problem, basis, anchors
-        self.code, self.sharpness = problem.terms.code, O['s0']
+        self.code, self.sharpness = problem.terms.code, _BLUNT
         self.multipliers = np.zeros(problem.shape)
         self.kinds = np.zeros(problem.shape, np.uint8)
         self.coef = np.zeros((problem.shape[0], len(self.code) + 1))
@@ -86,8 +87,7 @@ class _Lagrangian:
         step = max(2**20 // size, 2 * size)
         pieces = threads.run(gram, [slice(i, i + step) for i in range(0, len(entries), step)])
         # The intercept's trace of curvature is for when no term lies on a kink.
-        ridge = np.maximum(self.penalised, 1e-8 * self.sharpness * problem.bounds.max())
-        ridge[:-1] = 1
+        ridge = np.append(self.penalised[:-1], 1e-8 * self.sharpness * problem.bounds.max())
         return sum(pieces, np.diag(np.repeat(ridge, self.code.shape[1])))
 
     def search(self, weights: Array, step: Array, margins: Array, slope: float) -> _Answer:
@@ -129,10 +129,12 @@ def solve(
     if start is not None:
         weights = np.vstack([start.coef, start.intercept]) @ lagrangian.code
         lagrangian.anchors = start.multipliers * (start.alpha / problem.alpha)
-        lagrangian.sharpness = O['sw']
+        lagrangian.sharpness = _WARM
     margins = lagrangian.margins(weights)
     answer = lagrangian.answer(margins, margins, 0.0)
-    for n_iter in range(1, settings.max_iter + 1):
+    n_iter = 0
+    while n_iter < settings.max_iter:
+        n_iter += 1
         gradient = lagrangian.gradient(weights)
         step = _newton_step(lagrangian.hessian(), gradient)
         slope = float(np.sum(step * gradient))
@@ -140,12 +142,11 @@ def solve(
             answer = lagrangian.search(weights, step, margins, slope)
         objective = answer.loss + np.sum(weights[:-1] ** 2) / 2
         allowed = settings.tol * objective
-        if O['verbose']: print(n_iter, lagrangian.sharpness, f'{objective:.6g} slack {answer.slack/objective:.1e} slope {-slope/objective:.1e} travel {answer.travel/objective:.1e}', np.count_nonzero(lagrangian.kinds))
         if answer.slack - slope <= allowed and objective - lagrangian.lower_bound() <= allowed:
             break
-        if answer.slack > allowed / 2 and -slope <= O['eta'] * answer.travel:
+        if answer.slack > allowed / 2 and -slope <= 0.1 * answer.travel:
             lagrangian.anchors = lagrangian.multipliers.copy()
-            lagrangian.sharpness = min(O['grow'] * lagrangian.sharpness, _SHARPEST)
+            lagrangian.sharpness = min(3 * lagrangian.sharpness, _SHARPEST)
             answer = lagrangian.answer(margins, margins, 0.0)
         elif -slope <= 1e-28 * objective:
             break  # Only rounding is left.

@@ -63,9 +63,9 @@ def _fill(counts: Array, places: float) -> Array:
 
 
 @inlined
-def rank(distance: float) -> int:
+def _rank(distance: float) -> int:
     """Four ranks to each doubling of the distance, read off its exponent and leading bits."""
-    steps = (np.float32(distance).view(np.int32) >> 21) - 4 * (127 - 40)
+    steps = (int(np.float32(distance).view(np.int32)) >> 21) - 4 * (127 - 40)
     return VIOLATING if distance < 0 else min(max(steps, VIOLATING + 1), ABSENT - 1)
 
 
@@ -117,9 +117,9 @@ def _survey(
                 if bound == 0:
                     place = ABSENT
                 elif multipliers[row, term] > 0:
-                    place = FREE if n_held > 1 else rank(lowest - best_idle)
+                    place = FREE if n_held > 1 else _rank(lowest - best_idle)
                 else:
-                    place = rank(lowest - shortfalls[term])
+                    place = _rank(lowest - shortfalls[term])
                 ranks[row, term] = place
                 counts[label, np.uintp(place)] += 1
             loss += bound * highest

@@ -1,21 +1,25 @@
-"""Cross-validation of the hinge, in which folds share a basis and start from earlier solutions."""
+"""Cross-validation that shares work: one basis for all folds, warm starts, and a trial heat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from polymargin import calibration, kernels
+from polymargin import kernels
 from polymargin.arrays import Array
+from polymargin.calibration import Calibration
 from polymargin.solvers import Solution
 from polymargin.tuning.folds import Fold
-from polymargin.tuning.search import Point, Search
+from polymargin.tuning.held_out import HeldOut, Scores
+from polymargin.tuning.search import Point, Result, Search
 from polymargin.tuning.task import Candidate, Task
 
 # Duality gaps for ranking candidates, and for the held-out margins that calibrate the winner.
 _SEARCH_TOL, _CALIBRATION_TOL = 0.05, 0.003
-_SEARCH_ITER = 100
+_MOST_ROUNDS = 100
+# A candidate that loses on the first folds skips the rest, if they hold enough rows to tell.
+_HEAT_FOLDS, _LEAST_HEAT_ROWS = 2, 400
 
 
 @dataclass(frozen=True)
@@ -24,82 +28,79 @@ class Outcome:
 
     candidate: Candidate
     start: Solution  # Of one fold, from which the fit to all rows can start.
-    calibration: calibration.Calibration
+    calibration: Calibration
     results: dict[str, Array]
 
 
-class CrossValidation:
-    """Scores candidates by the Brier score of their calibrated held-out margins.
+class _Trial(NamedTuple):
+    solutions: list[Solution]  # Of the folds that were run.
+    heat: Scores | None
+    overall: Scores
 
-    That picks more accurate models than the held-out hinge loss, which also punishes margins for
-    their scale, or than the error count, which is noisy.
-    """
+
+class CrossValidation:
+    """Tunes and calibrates a task on given folds."""
 
     def __init__(self, task: Task, folds: list[Fold], report: Callable[[str], None]) -> None:
         self.task, self.folds, self.report = task, folds, report
-        self._held_out = [np.flatnonzero(fold.test) for fold in folds]
-        self._labels = np.concatenate([task.sample.labels[rows] for rows in self._held_out])
-        self._weights = np.concatenate([fold.test[fold.test > 0] for fold in folds])
-        # A weight counts as that many rows, unless the weights are scaled down.
-        n_classes = len(task.class_weights)
-        self._class_sizes = np.maximum(
-            np.bincount(self._labels, self._weights, n_classes), np.bincount(self._labels, None, n_classes)
-        )
-        self._records: list[dict[str, float]] = []
+        self._all = HeldOut(folds, task.sample.labels, task.class_weights)
+        self._heat = HeldOut(folds[:_HEAT_FOLDS], task.sample.labels, task.class_weights)
 
     def tune(self, start: Candidate, *, tune_width: bool) -> Outcome:
         """Search from `start` for the best alpha and, with `tune_width`, gamma."""
-        solutions: dict[Point, list[Solution]] = {}
+        kept: dict[Point, _Trial] = {}
+        records = []
 
-        def candidate(point: Point) -> Candidate:
-            kernel = start.kernel
-            if isinstance(kernel, kernels.Gaussian):
-                kernel = kernels.Gaussian(float(kernel.gamma) * 2.0**point.narrowness)
-            return Candidate(kernel, start.alpha / 2.0**point.freedom)
+        def attempt(point: Point, best: Point) -> Result:
+            for stale in kept.keys() - {best}:
+                del kept[stale]
+            candidate = _at(point, start)
+            solutions, _, scores = kept[point] = self._try(candidate, kept.get(best))
+            records.append(
+                {"alpha": candidate.alpha, **candidate.kernel.get_params()}
+                | {"brier": scores.brier, "accuracy": scores.accuracy, "n_folds": len(solutions)}
+            )
+            self.report(f"tuning: accuracy {kept[best].overall.accuracy:.3f} so far")
+            return Result(scores.brier, int(np.count_nonzero(solutions[0].multipliers)))
 
-        def score(point: Point, best: Point) -> float:
-            for stale in [other for other in list(solutions)[:-1] if other != best]:
-                del solutions[stale]
-            nearest = min(solutions, key=lambda other: _distance(point, other), default=point)
-            solutions[point] = self._solve(candidate(point), solutions.get(nearest), _SEARCH_TOL)
-            return self._score(candidate(point), solutions[point])
-
-        search = Search(score)
+        search = Search(attempt)
         best = search.run(tune_width=tune_width)
-        results = {key: np.array([record[key] for record in self._records]) for key in self._records[0]}
-        results["chosen"] = np.array([point == best for point in search.scores])
-        return replace(self.calibrate(candidate(best), solutions[best]), results=results)
+        results = {key: np.array([record[key] for record in records]) for key in records[0]}
+        results["chosen"] = np.array([point == best for point in search.results])
+        return replace(self.calibrate(_at(best, start), kept[best].solutions), results=results)
 
-    def calibrate(self, candidate: Candidate, starts: list[Solution] | None = None) -> Outcome:
+    def calibrate(self, candidate: Candidate, starts: Sequence[Solution] = ()) -> Outcome:
         """Fit probabilities to the candidate's held-out margins."""
         self.report("calibrating")
-        solutions = self._solve(candidate, starts, _CALIBRATION_TOL)
-        fitted = calibration.fit(self._margins(solutions), self._labels, self._weights, self._class_sizes)
-        return Outcome(candidate, solutions[0], fitted, {})
+        solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
+        return Outcome(candidate, solutions[0], self._all.calibrate(solutions), {})
 
-    def _solve(self, candidate: Candidate, starts: list[Solution] | None, tol: float) -> list[Solution]:
-        max_iter = min(self.task.settings.max_iter, _SEARCH_ITER)
+    def _try(self, candidate: Candidate, best: _Trial | None) -> _Trial:
+        starts = best.solutions if best else []
+        if len(self._heat) < _LEAST_HEAT_ROWS or len(self.folds) <= _HEAT_FOLDS:
+            solutions = self._solve(candidate, slice(None), starts, _SEARCH_TOL)
+            return _Trial(solutions, None, self._all.score(solutions))
+        solutions = self._solve(candidate, slice(_HEAT_FOLDS), starts, _SEARCH_TOL)
+        heat = self._heat.score(solutions)
+        if best and best.heat and self._heat.is_worse(heat, best.heat):
+            # Its scores are the best's, moved by the difference on the rows that both have seen.
+            brier = best.overall.brier + heat.brier - best.heat.brier
+            accuracy = best.overall.accuracy + heat.accuracy - best.heat.accuracy
+            return _Trial(solutions, heat, Scores(brier, min(accuracy, 1.0), heat.by_row))
+        solutions += self._solve(candidate, slice(_HEAT_FOLDS, None), starts, _SEARCH_TOL)
+        return _Trial(solutions, heat, self._all.score(solutions))
+
+    def _solve(
+        self, candidate: Candidate, which: slice, starts: Sequence[Solution], tol: float
+    ) -> list[Solution]:
+        max_iter = min(self.task.settings.max_iter, _MOST_ROUNDS)
         settings = replace(self.task.settings, tol=tol, max_iter=max_iter, certify=False)
-        weightings = [fold.train for fold in self.folds]
-        return self.task.solve(candidate, weightings, starts or [None] * len(weightings), settings)
-
-    def _margins(self, solutions: list[Solution]) -> Array:
-        pieces = [fit.margins[rows] for fit, rows in zip(solutions, self._held_out, strict=True)]
-        return calibration.by_class(np.concatenate(pieces))
-
-    def _score(self, candidate: Candidate, solutions: list[Solution]) -> float:
-        margins, labels = self._margins(solutions), self._labels
-        weights = self._weights * self.task.class_weights[labels]
-        scores = calibration.fit(margins, labels, weights, self._class_sizes).scores(margins)
-        misses = softmax(scores, axis=1)
-        misses[np.arange(len(labels)), labels] -= 1
-        record = {"alpha": candidate.alpha, **candidate.kernel.get_params()}
-        record["brier"] = np.average(np.einsum("ij,ij->i", misses, misses), weights=weights)
-        record["accuracy"] = np.average(scores.argmax(axis=1) == labels, weights=weights)
-        self._records.append(record)
-        self.report(f"tuning: best accuracy {max(r['accuracy'] for r in self._records):.3f}")
-        return float(record["brier"])
+        weightings = [fold.train for fold in self.folds[which]]
+        return self.task.solve(candidate, weightings, starts[which], settings)
 
 
-def _distance(a: Point, b: Point) -> int:
-    return 2 * abs(a.narrowness - b.narrowness) + abs(a.freedom - b.freedom)
+def _at(point: Point, start: Candidate) -> Candidate:
+    kernel = start.kernel
+    if isinstance(kernel, kernels.Gaussian):
+        kernel = kernels.Gaussian(float(kernel.gamma) * 2.0**point.narrowness)
+    return Candidate(kernel, start.alpha / 2.0**point.freedom)

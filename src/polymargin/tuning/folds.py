@@ -39,7 +39,9 @@ def _fold(sample: Sample, train_rows: Array, test_rows: Array) -> Fold:
     train = sample.weights(train_rows)
     # A class that would be held out whole stays in, or the fold would pose another problem.
     is_absent = np.bincount(sample.labels, train) == 0
-    return Fold(np.where(is_absent[sample.labels], sample.weights(), train), sample.weights(test_rows))
+    return Fold(
+        np.where(is_absent[sample.labels], sample.weights(), train), sample.weights(test_rows)
+    )
 
 
 def _grouped(y: Array, groups: Any, n_folds: int, seed: int) -> Any:
@@ -49,7 +51,9 @@ def _grouped(y: Array, groups: Any, n_folds: int, seed: int) -> Any:
     return StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed).split(y, y, groups)
 
 
-def _stratified(sample: Sample, n_folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+def _stratified(
+    sample: Sample, n_folds: int, rng: np.random.Generator
+) -> list[tuple[Array, Array]]:
     """Shuffle each class and deal it round the folds, keeping copies of a row together."""
     rows = np.flatnonzero(sample.owners >= 0)
     rows = rows[np.argsort(sample.owners[rows], kind="stable")]

@@ -15,24 +15,34 @@ class Point(NamedTuple):
     freedom: int
 
 
+class Result(NamedTuple):
+    """How good the model at a point is, and how large."""
+
+    score: float
+    size: int
+
+
 START = Point(0, 0)
 _LIMIT = 14
 # A smaller relative gain is noise, and chasing it leads to extreme, slow models.
 _GAIN = 0.002
 # A score within this share of the best may be on a plateau with something better beyond.
 _PLATEAU = 0.02
+# A model that grows this fast has begun to memorise rows, and a long step further is very slow.
+_GROWTH = 1.25
 # Good settings lie along a valley in which a wider kernel needs more freedom.
 _MOVES = Point(0, 2), Point(0, -2), Point(1, 0), Point(-1, 0), Point(-1, 2), Point(1, -2)
 
 
 class Search:
-    """Scores each point at most once, and remembers the best."""
+    """Tries each point at most once, and remembers the best."""
 
-    def __init__(self, score: Callable[[Point, Point], float]) -> None:
-        """`score` is given a point and the best one so far, whose solution is a good start."""
-        self._score = score
+    def __init__(self, attempt: Callable[[Point, Point], Result]) -> None:
+        """`attempt` is given a point, and the best one so far to start from and compare with."""
+        self._attempt = attempt
         self.best = START
-        self.scores = {START: score(START, START)}
+        self._too_narrow = _LIMIT + 1
+        self.results = {START: attempt(START, START)}
 
     def run(self, *, tune_width: bool) -> Point:
         """Stride outwards to find the right region, then take small steps while they gain."""
@@ -49,17 +59,29 @@ class Search:
         """Repeat `move` while it gains, and for `patience` more steps across a plateau."""
         n_idle = 0
         while n_idle <= patience:
-            point = _add(point, move)
+            previous, point = self.results[point], _add(point, move)
             n_idle = 0 if self._improves(point) else n_idle + 1
-            if not self.scores.get(point, float("inf")) <= (1 + _PLATEAU) * self.scores[self.best]:
+            result = self.results.get(point)
+            if (
+                result is None
+                or result.score > (1 + _PLATEAU) * self.results[self.best].score
+                or result.size > _GROWTH * previous.size
+            ):
                 return
 
     def _improves(self, point: Point) -> bool:
-        if point in self.scores or max(map(abs, point)) > _LIMIT:
+        if (
+            point in self.results
+            or max(map(abs, point)) > _LIMIT
+            or point.narrowness >= self._too_narrow
+        ):
             return False
-        self.scores[point] = self._score(point, self.best)
-        if self.scores[point] < (1 - _GAIN) * self.scores[self.best]:
+        best = self.results[self.best]
+        result = self.results[point] = self._attempt(point, self.best)
+        if result.score < (1 - _GAIN) * best.score:
             self.best = point
+        elif point.narrowness > self.best.narrowness and result.size > 2 * best.size:
+            self._too_narrow = point.narrowness
         return self.best == point
 
 

@@ -33,20 +33,28 @@ class Task:
         self,
         candidate: Candidate,
         weightings: Sequence[Array],
-        starts: Sequence[Solution | None],
+        starts: Sequence[Solution],
         settings: Settings,
     ) -> list[Solution]:
         """A solution for each weighting of the sample, found side by side on one basis."""
         for_basis = settings.max_memory // 4
         if self._basis is None or candidate.kernel != self._kernel:
             self._basis = None  # Free the old one first.
-            self._basis, self._kernel = bases.build(candidate.kernel, self.X, for_basis), candidate.kernel
+            self._basis, self._kernel = (
+                bases.build(candidate.kernel, self.X, for_basis),
+                candidate.kernel,
+            )
         basis, labels = self._basis, self.sample.labels
         share = (settings.max_memory - for_basis) // min(threads.count(), len(weightings))
 
         def fit(index: int) -> Solution:
             weights = weightings[index] * self.class_weights[labels]
             problem = Problem(self.terms, labels, weights, candidate.alpha)
-            return solve(problem, basis, replace(settings, max_memory=share), starts[index])
+            return solve(
+                problem,
+                basis,
+                replace(settings, max_memory=share),
+                starts[index] if starts else None,
+            )
 
         return threads.run(fit, range(len(weightings)))

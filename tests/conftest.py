@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def make_blobs(k, n=60, p=2, seed=0):
+    """k overlapping normal classes along the first column."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % k
+    X = rng.normal(size=(n, p))
+    X[:, 0] += 2 * y
+    return X, y
+
+
+@pytest.fixture
+def blobs():
+    return make_blobs
+
+
+@pytest.fixture
+def public_data():
+    """The path of a public data set, whose licence keeps it out of this repository."""
+
+    def locate(name):
+        if not (REFERENCE_DATA / name).exists():
+            pytest.skip(f"the public data set {name} is not on this machine")
+        return REFERENCE_DATA / name
+
+    return locate

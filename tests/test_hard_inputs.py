@@ -127,9 +127,8 @@ def test_copies_of_every_row_do_not_flatter_the_tuning(blobs, kernel):
         X, tripled = (np.exp(-np.square(Z[:, None] - Z).sum(axis=2) / 8) for Z in (X, tripled))
     once = MarginClassifier(kernel=kernel).fit(X, y)
     thrice = MarginClassifier(kernel=kernel).fit(tripled, np.tile(y, 3))
-    assert thrice.tuning_results_["brier"].min() == pytest.approx(
-        once.tuning_results_["brier"].min(), rel=0.02
-    )
+    # The folds differ, but copies split between them would bring the score to nearly zero.
+    assert thrice.tuning_results_["brier"].min() > 0.9 * once.tuning_results_["brier"].min()
 
 
 @pytest.mark.parametrize("noise", [0, 0.15])
@@ -223,7 +222,17 @@ def test_the_linear_kernel_needs_no_square_matrix(blobs):
     assert peak_memory(lambda: model.fit(X, y)) < 25 * X.nbytes
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("form", ["angle", "reinforced", "weston_watkins", "crammer_singer"])
+def test_class_weights_seven_orders_apart(blobs, form):
+    weights = {0: 1e3, 1: 1e-4, 2: 1e-4}
+    assert (
+        MarginClassifier(multiclass=form, alpha=0.01, class_weight=weights)
+        .fit(*blobs(3))
+        .converged_
+    )
+
+
+@pytest.mark.parametrize("seed", range(80))
 def test_random_problems_converge(seed):
     rng = np.random.default_rng(seed)
     k, n, p = rng.integers(2, 7), rng.integers(10, 400), rng.integers(1, 12)
@@ -234,5 +243,6 @@ def test_random_problems_converge(seed):
         multiclass=rng.choice(["angle", "reinforced", "lee_lin_wahba", "auto", "crammer_singer"]),
         kernel=rng.choice(["gaussian", "linear"]),
         alpha=10 ** rng.uniform(-7, 2),
+        tol=1e-4 if seed % 3 else 1e-7,
     ).fit(X, y, 10 ** rng.uniform(-2, 2, n) if seed % 2 else None)
-    assert model.duality_gap_ <= 1e-4
+    assert model.duality_gap_ <= model.tol

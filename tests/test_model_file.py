@@ -108,7 +108,7 @@ def test_what_cannot_be_saved_is_refused_by_name(blobs, tmp_path):
     class OwnSplitter(KFold):
         pass
 
-    with pytest.raises(ValueError, match="cannot hold cv=OwnSplitter.*pickle"):
+    with pytest.raises(ValueError, match=r"cannot hold cv=OwnSplitter.*pickle"):
         save(MarginClassifier(cv=OwnSplitter()).fit(*blobs(2)), tmp_path / "model")
     with pytest.raises(NotFittedError):
         save(MarginClassifier(), tmp_path / "model")

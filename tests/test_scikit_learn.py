@@ -24,7 +24,6 @@ from polymargin import MarginClassifier, kernels, losses, multiclass
         MarginClassifier(kernel="precomputed", alpha=0.01),
     ]
 )
-@pytest.mark.filterwarnings("default")  # The checks provoke warnings, and set their own filters.
 def test_estimator_checks(estimator, check):
     check(estimator)
 

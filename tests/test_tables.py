@@ -56,7 +56,7 @@ def test_an_unseen_level_warns_and_has_no_effect(frame):
 def test_missing_cells_are_refused_by_name_or_imputed(frame):
     X, y = frame
     X.loc[:9, "b"], X.loc[5:20, "colour"] = np.nan, None
-    with pytest.raises(ValueError, match="'b', 'colour'. Fill them, or use missing='impute'"):
+    with pytest.raises(ValueError, match=r"'b', 'colour'\. Fill them, or use missing='impute'"):
         MarginClassifier().fit(X, y)
     model = MarginClassifier(missing="impute").fit(X, y)
     assert_allclose(model.margins(X), model.margins(X.fillna({"b": X.b.mean()})), atol=1e-9)

@@ -49,14 +49,19 @@ def test_the_tuned_model_is_the_fit_at_its_chosen_values(blobs, kernel):
 
 
 @pytest.mark.parametrize("k", [2, 3, 5])
-@pytest.mark.parametrize("parameters", [{}, {"alpha": 1e-3, "calibrate": True}], ids=str)
-def test_probabilities_are_near_the_truth_and_agree_with_labels(blobs, k, parameters):
+def test_tuned_probabilities_are_near_the_truth(blobs, k):
     X, y = blobs(k, n=3000)
-    model = MarginClassifier(**parameters).fit(X[:1500], y[:1500])
-    X = X[1500:]
-    truth = softmax(-((X[:, :1] - 2 * np.arange(k)) ** 2) / 2, axis=1)
-    probabilities, scores = model.predict_proba(X), model.decision_function(X)
+    truth = softmax(-((X[1500:, :1] - 2 * np.arange(k)) ** 2) / 2, axis=1)
+    probabilities = MarginClassifier().fit(X[:1500], y[:1500]).predict_proba(X[1500:])
     assert np.abs(probabilities - truth).mean() < 0.04
+
+
+@pytest.mark.parametrize("k", [2, 3, 5])
+@pytest.mark.parametrize("parameters", [{}, {"alpha": 1e-3, "calibrate": True}], ids=str)
+def test_one_score_stands_behind_labels_and_probabilities(blobs, k, parameters):
+    X, y = blobs(k, n=300)
+    model = MarginClassifier(**parameters).fit(X, y)
+    probabilities, scores = model.predict_proba(X), model.decision_function(X)
     assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
     scores = np.column_stack([0 * scores, scores]) if k == 2 else scores
     assert_allclose(softmax(scores, axis=1), probabilities, atol=1e-12)

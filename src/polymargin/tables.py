@@ -95,23 +95,26 @@ class Columns:
 
     def encode(self, data: Table | Array, owner: str) -> Array:
         """The matrix for `data`, whose columns are matched by name if both sides have names."""
+        if not isinstance(data, Table) and self.names is None:
+            self._check_finite(data)
+            self._check_width(data.shape[1], owner)
+            return data
         if isinstance(data, Table) and self.names is not None:
             if absent := [name for name in self.names if name not in data]:
                 raise ValueError(f"The data lack columns that the model needs: {listing(absent)}.")
             columns = [data[name] for name in self.names]
         else:
-            width = len(data) if isinstance(data, Table) else data.shape[1]
-            if width != len(self.levels):
-                raise ValueError(
-                    f"X has {width} features, but {owner} is expecting {len(self.levels)} "
-                    "features as input."
-                )
-            if not isinstance(data, Table) and not any(self.levels):
-                self._check_finite(data)
-                return data
             columns = list(data.values() if isinstance(data, Table) else data.T)
+            self._check_width(len(columns), owner)
         self._check_finite(np.column_stack([_numbers(c) for c in columns]))
         return np.column_stack([self._encode(index, c) for index, c in enumerate(columns)])
+
+    def _check_width(self, width: int, owner: str) -> None:
+        if width != len(self.levels):
+            raise ValueError(
+                f"X has {width} features, but {owner} is expecting {len(self.levels)} "
+                "features as input."
+            )
 
     def _name(self, index: int) -> str | int:
         return index if self.names is None else self.names[index]
@@ -119,11 +122,7 @@ class Columns:
     def _encode(self, index: int, column: Array) -> Array:
         levels, name = self.levels[index], self._name(index)
         if levels is None:
-            if (
-                text := [value for value in column if value is not None]
-                if column.dtype == object
-                else []
-            ):
+            if column.dtype == object and (text := [cell for cell in column if cell is not None]):
                 raise ValueError(
                     f"Column {name!r} must hold numbers, but has the text {text[0]!r}."
                 )

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -105,34 +105,33 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 class _SerialBlas:
     """Holds BLAS to one thread while any fit runs: its idle threads spin, and starve ours.
 
-    The setting is global, so the last fit to finish is the one that restores it.
+    The limit is global, so it lasts from the first fit's start to the last one's end. Only the
+    thread that set it may lift it, so a keeper does both.
     """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self._n_fits = 0
-        self._limiter: Any = None
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self._keeper = ThreadPoolExecutor(1, thread_name_prefix="polymargin-blas")
+        self._limit, self._n_fits = ExitStack(), 0
 
     def __enter__(self) -> None:
-        with self.lock:
-            if self._n_fits == 0:
-                self._limiter = _native_pools().limit(limits=1, user_api="blas")
-            self._n_fits += 1
+        self._keeper.submit(self._count, 1).result()
 
     def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self._n_fits -= 1
-            if self._n_fits == 0:
-                self._limiter.restore_original_limits()
+        self._keeper.submit(self._count, -1).result()
+
+    def _count(self, change: int) -> None:
+        if self._n_fits == 0:
+            self._limit.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+        self._n_fits += change
+        if self._n_fits == 0:
+            self._limit.close()
 
 
 serial_blas = _SerialBlas()
 
-
-def _forget_threads() -> None:
-    _helpers.cache_clear()
-    serial_blas.lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):  # A child inherits pools and locks, but no threads.
-    os.register_at_fork(after_in_child=_forget_threads)
+if hasattr(os, "register_at_fork"):  # A child inherits the pools, but not their threads.
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.forget_threads)

@@ -94,8 +94,8 @@ def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
             if decimal is None and any(_number(cell, mark) is not None for mark in ".,"):
                 remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
             raise ValueError(
-                f"Column {name!r} of {sheet.source.path} holds numbers, but row "
-                f"{np.argmax(cells == cell) + 1} below the header has {cell!r}. {remedy}"
+                f"Column {name!r} of {sheet.source.path} holds numbers, but line "
+                f"{sheet.lines[list(cells).index(cell)]} has {cell!r}. {remedy}"
             )
     return np.array([values[cell] for cell in cells])
 

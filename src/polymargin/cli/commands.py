@@ -37,8 +37,8 @@ def fit(model: MarginClassifier, source: reading.Source, roles: Roles, out: Path
     files.check_destination(out)
     if out.exists() and out.stat().st_size and not _is_model(out):
         raise ValueError(f"{out} exists and is not a model, so it will not be overwritten.")
-    sheet = reading.read(source)
     set_aside = [roles.target, *([roles.weight] if roles.weight else [])]
+    sheet = reading.read(source, set_aside)
     sheet.require(
         set_aside + roles.keep + roles.categorical + [n for n in roles.drop if n not in sheet.names]
     )
@@ -63,7 +63,8 @@ def predict(path: Path, source: reading.Source, probabilities: bool, raw: bool) 
         raise ValueError(
             f"{path} has no probabilities. Fit it with --calibrate, or without --alpha."
         )
-    sheet, columns = reading.read(source), model._fitted().columns
+    columns = model._fitted().columns
+    sheet = reading.read(source, list(columns.names or []))
     if columns.names is None:  # Fitted on an array, so columns go by position.
         sheet = replace(sheet, names=[f"column {index + 1}" for index in range(len(sheet.names))])
     names = list(columns.names or sheet.names)

@@ -1,24 +1,21 @@
-"""A CSV file as columns of text. DuckDB finds the delimiter and the header's line."""
+"""A CSV file as columns of text."""
 
+import csv
 import gzip
-import shutil
-import tempfile
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-import duckdb
 import numpy as np
 
 from polymargin.arrays import Array
 from polymargin.tables import listing
 
 _MISSING = "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?"
-_QUERY = """
-    from read_csv(?, header = false, all_varchar = true, quote = '"', escape = '"', comment = '',
-                  sample_size = -1)
-"""
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -38,60 +35,85 @@ class Sheet:
     source: Source
     names: list[str]
     cells: Array
+    lines: list[int]  # By row: where it ends in the file.
 
     def __getitem__(self, name: str) -> Array:
-        self.require([name])
         return self.cells[:, self.names.index(name)]
 
     def require(self, names: list[str]) -> None:
         """Refuse names that are not those of exactly one column."""
-        counts = Counter(self.names)
+        counts, path = Counter(self.names), self.source.path
         if absent := [name for name in names if name not in counts]:
-            close = get_close_matches(absent[0], self.names, n=1)
+            close = get_close_matches(absent[0], set(self.names) - set(names), n=1)
             hint = (
                 f"Did you mean {close[0]!r}?"
                 if close
                 else f"Its columns are {listing(self.names)}."
             )
-            raise ValueError(f"{self.source.path} has no column {listing(absent)}. {hint}")
+            raise ValueError(f"{path} has no column {listing(absent)}. {hint}")
         if repeated := [name for name in dict.fromkeys(names) if counts[name] > 1]:
-            raise ValueError(
-                f"{self.source.path} has more than one column named {listing(repeated)}."
-            )
+            raise ValueError(f"{path} has more than one column named {listing(repeated)}.")
 
 
-def read(source: Source) -> Sheet:
-    """The file's rows, without those that are blank."""
-    cells = np.frompyfunc(lambda cell: cell.strip() if cell else "", 1, 1)(_parse(source))
-    cells = cells[(cells != "").any(axis=1)]
-    if len(cells) < 2:
+def read(source: Source, expected: list[str]) -> Sheet:
+    """The rows that are not blank, below the header that names the `expected` columns."""
+    text = _lines(source)
+    start, delimiter = _find_header(text, set(expected))
+    reader = csv.reader(text[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: dict[int, list[str]] = {}
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[start + reader.line_num] = cells
+    except csv.Error as fault:
+        line = max(rows, default=start) + 1
+        raise ValueError(f"{source.path}: check the quotes from line {line} ({fault}).") from fault
+    if len(rows) < 2:
         raise ValueError(f"{source.path} has no rows below its header.")
-    is_used = (cells != "").any(axis=0)
-    names = [name or f"column {index + 1}" for index, name in enumerate(cells[0]) if is_used[index]]
-    cells = cells[1:, is_used]
-    missing = frozenset(_MISSING if source.missing is None else source.missing)
-    cells[np.frompyfunc(missing.__contains__, 1, 1)(cells).astype(bool)] = ""
-    return Sheet(source, names, cells)
 
-
-def _parse(source: Source) -> Array:
-    opener = gzip.open if source.path.suffix.lower() == ".gz" else open
-    # A UTF-8 copy lets DuckDB read any encoding, and a path that it would take for a pattern.
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        copy = Path(folder, "data.csv")
-        try:
-            with (
-                opener(source.path, "rt", encoding=source.encoding) as text,
-                copy.open("w", encoding="utf-8") as out,
-            ):
-                shutil.copyfileobj(text, out)
-            database.execute("set enable_progress_bar = false")
-            return np.array(database.execute(_QUERY, [str(copy)]).fetchall(), dtype=object, ndmin=2)
-        except UnicodeError as fault:
+    header = rows.pop(min(rows))
+    while not header[-1]:
+        header.pop()
+    for line, cells in rows.items():
+        if len(cells) < len(header) or any(cells[len(header) :]):
             raise ValueError(
-                f"{source.path} is not {source.encoding} text. If it is a CSV file, give its "
-                "encoding, such as --encoding cp1252 or --encoding utf-16."
-            ) from fault
-        except (LookupError, EOFError, duckdb.Error) as fault:
-            reason = str(fault).replace(str(copy), str(source.path)).split("\n\n")[0]
-            raise ValueError(f"Cannot read {source.path} as CSV. {reason}") from fault
+                f"{source.path}: line {line} has {len(cells)} cells, but the header names "
+                f"{len(header)}. Correct or remove it, or quote the cell with {delimiter!r}."
+            )
+    missing = frozenset(_MISSING if source.missing is None else source.missing)
+    kept = [i for i, name in enumerate(header) if name or any(cells[i] for cells in rows.values())]
+    table = [["" if cells[i] in missing else cells[i] for i in kept] for cells in rows.values()]
+    names = [header[i] or f"column {i + 1}" for i in kept]
+    return Sheet(source, names, np.array(table, dtype=object), list(rows))
+
+
+def _lines(source: Source) -> list[str]:
+    opener = gzip.open if source.path.suffix.lower() == ".gz" else open
+    encoding = "utf-8-sig" if source.encoding.lower() in ("utf-8", "utf8") else source.encoding
+    try:
+        with opener(source.path, "rt", encoding=encoding) as file:
+            return list(file)
+    except UnicodeError as fault:
+        raise ValueError(
+            f"{source.path} is not {source.encoding} text. If it is a CSV file, give its "
+            "encoding, such as --encoding cp1252 or --encoding utf-16."
+        ) from fault
+    except (LookupError, EOFError, gzip.BadGzipFile, zlib.error) as fault:
+        raise ValueError(f"Cannot read {source.path}: {fault}.") from fault
+
+
+def _find_header(text: list[str], expected: set[str]) -> tuple[int, str]:
+    """The first line, and the delimiter, that give the most expected names."""
+
+    def merit(choice: tuple[int, str]) -> tuple[int, bool, bool, int, int]:
+        start, delimiter = choice
+        cells = next(
+            csv.reader(text[start : start + 5], delimiter=delimiter, skipinitialspace=True), []
+        )
+        names = {cell.strip() for cell in cells} - {""}
+        return len(names & expected), len(names) > 1, bool(names), -start, len(names)
+
+    csv.field_size_limit(2**31 - 1)  # Split by the wrong delimiter, a wide header is one cell.
+    return max(
+        ((start, mark) for start in range(_MOST_TITLE_LINES) for mark in _DELIMITERS), key=merit
+    )

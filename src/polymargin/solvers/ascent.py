@@ -15,8 +15,8 @@ from polymargin.compiling import compiled, inlined
 # would gain half as much when their turn comes.
 _SELECTIVITY = 1.5
 _OVER_RELAXATION = 1.25
-_INTERCEPT_STEP = 0.3
-_LONGEST_REACH = 3.0
+# Momentum carries its own rounding errors forward too, and above 1 they would grow.
+_LONGEST_REACH = 0.99
 # Scanning a term takes as long as this many multiply-adds along a line of the kernel.
 SCAN_WORK = 50
 
@@ -43,6 +43,7 @@ class Subproblem(NamedTuple):
     base: Array  # By term: the part of its shortfall that `State` does not account for.
     constant: float  # The centre's kernel with itself, plus `stiffness`.
     stiffness: float  # The penalty on the imbalance.
+    pace: float  # How fast the intercept follows that penalty.
 
 
 class State(NamedTuple):
@@ -231,7 +232,7 @@ def ascend(
             work += spent
             n_moves += spent > 0
         for margin in range(len(now.intercept)):
-            now.intercept[margin] += _INTERCEPT_STEP * sub.stiffness * now.imbalance[margin]
+            now.intercept[margin] += sub.pace * sub.stiffness * now.imbalance[margin]
         if 2 * n_moves >= n_violators:
             n_moves = 0
             work += _extend(sub, now, before, _reach(sub, now, before))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polymargin.arrays import Array
 from polymargin.bases.base import Basis, aligned_empty
 from polymargin.solvers import selection
 from polymargin.solvers.iterate import Assessment, Iterate
@@ -9,7 +10,10 @@ from polymargin.solvers.problem import Problem, Settings, Solution, held
 from polymargin.solvers.working_set import WorkingSet
 
 _FIRST_SIZE = 512
-_PATIENCE = 40  # Rounds without progress before giving up.
+# Rounds without progress before giving up on float32, and before giving up.
+_FLOAT32_PATIENCE, _PATIENCE = 4, 40
+# Larger blocks are hardly faster than more rounds with smaller ones.
+_LARGEST_BLOCKS = 2**31
 
 
 def solve(
@@ -23,71 +27,92 @@ def solve(
     point = Iterate(problem, basis)
     if start is not None:
         _resume(point, start)
-    rounds = _Rounds(settings, max(_FIRST_SIZE, int(np.count_nonzero(point.multipliers)) // 2))
-    state = point.assess(1.0)
-    best_gap, last_progress, n_doubts = np.inf, 0, 0
-    for n_iter in range(1, settings.max_iter + 1):
-        tolerance = rounds.advance(point, state, n_iter)
-        state = point.assess(1 + tolerance / 2)
-        if state.gap <= settings.tol:
-            solution = _conclude(point, state, settings, n_iter)
+    rounds = _Rounds(point, settings)
+    while rounds.count < settings.max_iter and rounds.n_idle <= _PATIENCE:
+        rounds.advance()
+        if rounds.state.gap <= settings.tol:
+            solution = _conclude(point, rounds.state, settings, rounds.count)
             if solution.gap <= settings.tol:
                 return solution
-            # Rounding or rebalancing undid the estimate: solve further, then in more digits.
-            n_doubts += 1
-            rounds.ceiling = tolerance / 3
-            if n_doubts == 3:
-                point.dtype = np.float64
-            state = point.assess(1 + tolerance / 2)
-        if state.gap < 0.98 * best_gap:
-            best_gap, last_progress = state.gap, n_iter
-        if n_iter - last_progress > _PATIENCE:
-            break
-    return _conclude(point, state, settings, n_iter)
+            rounds.doubt()
+    return _conclude(point, rounds.state, settings, rounds.count)
 
 
 class _Rounds:
-    """Sizes each working set, decides how far to solve it, and owns the memory of its blocks."""
+    """Sizes each working set, decides how far to solve it, and reacts when progress stops."""
 
-    def __init__(self, settings: Settings, n_others: int) -> None:
-        self.settings = settings
-        self.n_others = n_others // 2
-        self.ceiling = np.inf  # On the violation to which a set is solved.
-        self.buffer = np.empty(0, np.uint8)
+    def __init__(self, point: Iterate, settings: Settings) -> None:
+        self.point, self.settings = point, settings
+        self.state = point.assess(1.0)
+        self.count = self.n_idle = 0
+        self._best_gap = self._ceiling = self._tolerance = np.inf
+        self._n_others = max(_FIRST_SIZE, int(np.count_nonzero(point.multipliers)) // 2) // 2
+        self._capacity = min(3 * settings.max_memory // 4, _LARGEST_BLOCKS)
+        self._buffer = np.empty(0, np.uint8)
 
-    def advance(self, point: Iterate, state: Assessment, seed: int) -> float:
-        """Run one round, and return the violation to which it was solved."""
-        working_set = self._choose(point, state.survey, seed)
-        if working_set.nbytes > len(self.buffer):
-            # Pages cost only when first touched, so ask for room to grow and keep reusing it.
-            size = max(min(16 * working_set.nbytes, self._capacity), working_set.nbytes)
-            self.buffer = np.empty(0, np.uint8)
-            self.buffer = aligned_empty(size // 64 * 64, np.uint8)
+    def advance(self) -> None:
+        """Run one round."""
+        self.count += 1
+        point, before = self.point, self.state
+        working_set = self._choose()
         # The gap shrinks with the violation, so solving far past what closes it is wasted.
-        enough = 0.4 * min(self.settings.tol / max(state.gap, 1e-300), 1)
-        tolerance = min(state.survey.worst * max(0.1, enough), self.ceiling)
-        working_set.improve(
-            point, self.buffer, tolerance, self.settings.max_memory - self._capacity
+        enough = 0.4 * min(self.settings.tol / max(before.gap, 1e-300), 1)
+        usual = before.survey.worst * max(0.1, enough)
+        self._tolerance = max(min(usual, self._ceiling), usual / 10)
+        spare_memory = self.settings.max_memory - self._capacity
+        settled = working_set.improve(
+            point, self._reserve(working_set.nbytes), self._tolerance, spare_memory
         )
-        return tolerance
 
-    @property
-    def _capacity(self) -> int:
-        return 3 * self.settings.max_memory // 4
+        after = self._assess()
+        if after.imbalance > max(before.imbalance / 2, 10 * abs(after.primal - after.dual)):
+            point.stiffness *= 4  # A class of tiny weight pulls too weakly on its intercept.
+        if not settled and after.gap > self._best_gap:
+            # The intercept swings faster than the multipliers follow, or rounding feeds on itself.
+            point.pace /= 2
+            point.sharpen()
+            after = self._assess()
+        self.n_idle += 1
+        if after.gap < 0.98 * self._best_gap:
+            self._best_gap, self.n_idle = after.gap, 0
+        elif self.n_idle == _FLOAT32_PATIENCE and self._best_gap < 0.5:
+            point.sharpen()
+            self._assess()
 
-    def _choose(self, point: Iterate, survey: selection.Survey, seed: int) -> WorkingSet:
+    def doubt(self) -> None:
+        """Go on, more exactly, after rounding or rebalancing has undone a promising estimate."""
+        self._ceiling = self._tolerance / 3
+        self._assess()
+
+    def _assess(self) -> Assessment:
+        self.state = self.point.assess(1 + self._tolerance / 2)
+        return self.state
+
+    def _choose(self) -> WorkingSet:
         """All free terms, and enough others to take in the violators, as far as memory allows."""
-        n_free, n_violating = survey.counts[:, [selection.FREE, selection.VIOLATING]].sum(axis=0)
-        wanted = max(1.2 * n_violating + 0.05 * n_free + 64, 0.3 * self.n_others)
-        self.n_others = int(min(2 * self.n_others, wanted))
+        problem, survey = self.point.problem, self.state.survey
+        counts = survey.counts.sum(axis=0)
+        n_free, n_violating = counts[: selection.VIOLATING].sum(), counts[selection.VIOLATING]
+        # Rounds without progress mean that terms just outside the set keep swinging into play.
+        wanted = (1.2 + self.n_idle) * n_violating + 0.05 * n_free + 64
+        self._n_others = int(np.clip(wanted, 0.3 * self._n_others, 2 * self._n_others))
         while True:
-            entries = selection.choose(point.problem, survey, n_free, self.n_others, seed)
-            working_set = WorkingSet(point.problem, entries, point.dtype)
-            if working_set.nbytes <= self._capacity or len(entries) <= 64:
+            entries = selection.choose(problem, survey, n_free, self._n_others, self.count)
+            working_set = WorkingSet(problem, entries, self.point.dtype)
+            if working_set.nbytes <= self._capacity or n_free + self._n_others <= 64:
                 return working_set
-            size = 0.95 * (n_free + self.n_others) * np.sqrt(self._capacity / working_set.nbytes)
-            self.n_others = int(min(self.n_others, max(size - n_free, size / 4))) + 1
-            n_free = int(min(n_free, size - self.n_others))
+            size = 0.95 * (n_free + self._n_others) * np.sqrt(self._capacity / working_set.nbytes)
+            self._n_others = int(min(self._n_others, max(size - n_free, size / 4))) or 1
+            n_free = int(min(n_free, size - self._n_others))
+
+    def _reserve(self, nbytes: int) -> Array:
+        """Memory for blocks. Pages cost most when first touched, so one large buffer is reused."""
+        if nbytes > len(self._buffer):
+            self._buffer = np.empty(0, np.uint8)
+            self._buffer = aligned_empty(
+                max(min(16 * nbytes, self._capacity), nbytes) // 8 * 8, np.uint8
+            )
+        return self._buffer
 
 
 def _resume(point: Iterate, start: Solution) -> None:

@@ -21,10 +21,12 @@ class Assessment(NamedTuple):
     stretch: float  # The primal is that of the function multiplied by this.
     primal: float
     dual: float
+    imbalance: float  # What the dual could be overstated by, if the intercept is off by one.
 
     @property
     def gap(self) -> float:
-        return abs(self.primal - self.dual) / self.primal if self.primal > 0 else 1.0
+        excess = abs(self.primal - self.dual) + self.imbalance
+        return excess / self.primal if self.primal > 0 else 1.0
 
 
 class Iterate:
@@ -41,6 +43,9 @@ class Iterate:
         self.intercept = np.zeros(problem.terms.n_margins)
         self.imbalance = np.zeros(problem.terms.n_margins)
         self.h_at_centre = np.zeros(problem.terms.n_margins)
+        # The penalty on the imbalance, as a share of a term's curvature. More shortens every step.
+        self.stiffness = 0.01
+        self.pace = 0.3  # The share of the method of multipliers' step that follows each sweep.
         # A kernel that is nearly constant, or huge, has no digits left in float32 once centred.
         spread = basis.centre.squared_distances.mean()
         is_safe = np.median(basis.rounding) < 1e-4 * spread and 1e-20 < spread < 1e20
@@ -50,15 +55,22 @@ class Iterate:
         """Set the multipliers at sorted `entries`, and the intercept."""
         steps = multipliers - self.multipliers.ravel()[entries]
         self.multipliers.ravel()[entries] = multipliers
-        self.intercept = intercept
+        self.intercept = intercept - intercept.mean() * (len(intercept) > 1)
         moved = steps != 0
         centres, coef = self.problem.coef(entries[moved], steps[moved])
         self.basis.add_product(centres, coef, self.h, self.dtype)
+        if self.problem.terms.is_absolute:
+            # Margins whose rounded sum is not zero would tilt directions that the dual has flat.
+            self.h -= self.h @ np.full((coef.shape[1], 1), 1 / coef.shape[1])
         self.imbalance += np.ones(len(coef)) @ coef
         self.h_at_centre += self.basis.centre.kernel[centres] @ coef
         if self.dtype == np.float32 and self.noise(entries, np.float32) > _TOLERABLE_NOISE:
-            self.dtype = np.float64
-            self.recompute()
+            self.sharpen()
+
+    def sharpen(self) -> None:
+        """Work in float64 from now on."""
+        self.dtype = np.float64
+        self.recompute()
 
     def noise(self, entries: Array, dtype: Any) -> float:
         """About how far the rounding of these entries' kernel values can move a margin."""
@@ -86,8 +98,7 @@ class Iterate:
         drift = np.abs(exact - self.h[rows]).max(initial=0)
         self.h[rows] = exact
         if ranks is not None and drift > _TOLERABLE_NOISE:
-            self.dtype = np.float64
-            self.recompute()
+            self.sharpen()
 
     def assess(self, stretch: float, *, with_centre: bool = True) -> Assessment:
         """Evaluate the primal, at the function or at `stretch` times it, and the dual.
@@ -108,4 +119,5 @@ class Iterate:
         primal, stretch = min(
             (survey.loss + penalty, 1.0), (survey.stretched_loss + stretch**2 * penalty, stretch)
         )
-        return Assessment(survey, margins, stretch, primal, survey.reward - penalty - pull)
+        dual = survey.reward - penalty - pull
+        return Assessment(survey, margins, stretch, primal, dual, float(np.abs(imbalance).sum()))

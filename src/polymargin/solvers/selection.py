@@ -12,8 +12,11 @@ from polymargin.arrays import Array
 from polymargin.compiling import compiled, inlined
 from polymargin.solvers.problem import Problem, Rows
 
-# A term's rank is FREE, VIOLATING, or a number that grows with its distance from violating.
-FREE, VIOLATING, ABSENT = 0, 1, 255
+# Ranks below VIOLATING are those of free terms, worst violation first. Those above it are of terms
+# content at a bound, nearest to violating first. Two ranks span a factor of two.
+VIOLATING, ABSENT = 100, 255
+# The rank of a distance of ⅛: no rounding error carries a term that far.
+REMOTE = VIOLATING + 2 * (44 - 3)
 # A group whose room is below this share of its bound is full: the rest is rounding.
 FULL = 1e-12
 
@@ -42,16 +45,19 @@ def survey(problem: Problem, margins: Array, multipliers: Array, stretch: float)
 def choose(problem: Problem, state: Survey, n_free: int, n_others: int, seed: int) -> Array:
     """The entries of about `n_free` free terms and `n_others` others, best ranks first.
 
-    Violators are drawn at random, because the worst of them cluster and say the same thing. Each
-    class is sure of a share, without which the set may be unable to move and stay balanced.
+    Where there are too many, most are drawn at random, because the worst cluster and say the same
+    thing. Each class is sure of a share, or the set might be unable to move and stay balanced.
     """
-    others = state.counts[:, VIOLATING:ABSENT]
+    free, others = state.counts[:, :VIOLATING].sum(axis=0), state.counts[:, VIOLATING:ABSENT]
     chances = np.zeros(state.counts.shape)
-    chances[:, FREE] = n_free / max(state.counts[:, FREE].sum(), 1)
+    urgent = _fill(free, n_free / 5)
+    luck = (n_free - urgent @ free) / max((1 - urgent) @ free, 1e-9)
+    chances[:, :VIOLATING] = urgent + (1 - urgent) * (luck if n_free < free.sum() else 1)
     chances[:, VIOLATING:ABSENT] = np.maximum(
         _fill(others.sum(axis=0), n_others), _fill(others, n_others / (2 * len(others)))
     )
     entries = np.empty(state.ranks.size + 1, np.intp)
+    seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
     size = _draw(problem.labels, state.ranks, problem.group_size, chances, seed, entries)
     return entries[:size].copy()
 
@@ -63,14 +69,9 @@ def _fill(counts: Array, places: float) -> Array:
 
 
 @inlined
-def _rank(distance: float) -> int:
-    """Four ranks to each doubling of the distance, read off its exponent and leading bits."""
-    steps = (int(np.float32(distance).view(np.int32)) >> 21) - 4 * (127 - 40)
-    return VIOLATING if distance < 0 else min(max(steps, VIOLATING + 1), ABSENT - 1)
-
-
-# The rank of a distance of ⅛: no rounding error carries a term that far.
-REMOTE = 4 * (40 - 3)
+def _steps(size: float) -> int:
+    """About 2·log₂(size) + 88, read off the float's leading bits, and kept from 1 to VIOLATING."""
+    return min(max((int(np.float32(size).view(np.int32)) >> 22) - 2 * (127 - 44), 1), VIOLATING)
 
 
 @compiled
@@ -114,12 +115,14 @@ def _survey(
                 lowest = min(lowest, 0.0)
                 n_held += 1
             for term in range(first, last):
+                is_held = multipliers[row, term] > 0
+                distance = lowest - (best_idle if is_held else shortfalls[term])
                 if bound == 0:
                     place = ABSENT
-                elif multipliers[row, term] > 0:
-                    place = FREE if n_held > 1 else _rank(lowest - best_idle)
+                elif is_held and n_held > 1:
+                    place = VIOLATING - _steps(highest - lowest)
                 else:
-                    place = _rank(lowest - shortfalls[term])
+                    place = VIOLATING + (_steps(distance) if distance >= 0 else 0)
                 ranks[row, term] = place
                 counts[label, np.uintp(place)] += 1
             loss += bound * highest

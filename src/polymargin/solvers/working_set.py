@@ -12,8 +12,6 @@ from polymargin.solvers.iterate import Iterate
 from polymargin.solvers.problem import Problem
 from polymargin.solvers.selection import FULL
 
-# The penalty on the imbalance, as a share of a term's curvature: more would shorten every step.
-_STIFFNESS = 0.01
 _MOST_SWEEPS = 3000
 _WORK_PER_CALL = 1e9  # Python must get control back often enough to answer Ctrl-C.
 _LARGEST_FACE = 2000
@@ -39,8 +37,8 @@ class WorkingSet:
         self.widths = padded(self.heights, dtype) * (self.shares != 0)
         self.nbytes = int(self.heights @ self.widths) * self.dtype.itemsize
 
-    def improve(self, point: Iterate, buffer: Array, tolerance: float, spare_memory: int) -> None:
-        """Move `point` until no term of the set violates by more than `tolerance`.
+    def improve(self, point: Iterate, buffer: Array, tolerance: float, spare_memory: int) -> bool:
+        """Move `point` until no term of the set violates by more than `tolerance`; says if it did.
 
         Newton's step is taken whenever coordinate ascent has spent as much as that step costs.
         """
@@ -62,6 +60,7 @@ class WorkingSet:
             budget -= work
             since_newton += work
         point.move(self.entries, now.multipliers, now.intercept[:-1] - now.intercept[-1])
+        return done
 
     def _blocks(self, basis: Basis, kernel: Array) -> tuple[Array, Array, Array]:
         """Fill `kernel`. Returns each margin's offset, each slot's line, and the padded slots."""
@@ -88,7 +87,7 @@ class WorkingSet:
         leaders, centre = starts[:-1], point.basis.centre
         spread = centre.squared_distances[self.rows[leaders]]
         bounds = self.problem.bounds.ravel()[self.entries[leaders] // self.problem.group_size]
-        stiffness = float(_STIFFNESS * (spread.mean() + 1 / bounds.mean()))
+        stiffness = float(point.stiffness * (spread.mean() + 1 / bounds.mean()))
         plus, minus = self.margins.T
         curvature = (spread + stiffness) * (self.shares[plus] + self.shares[minus])[leaders]
         base = self.problem.terms.target.flat[self.cells]
@@ -109,6 +108,7 @@ class WorkingSet:
             base,
             centre.squared_norm + stiffness,
             stiffness,
+            point.pace,
         )
 
     def _state(self, point: Iterate, sub: ascent.Subproblem) -> ascent.State:

@@ -1,0 +1,232 @@
+"""The command line, from files as people save them to predictions."""
+
+import gzip
+import io
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from polymargin import MarginClassifier, cli, load, save
+
+WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["polymargin", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        out, err = capsys.readouterr()
+        code = ending.value.code
+        return Run(1, out, err + code) if isinstance(code, str) else Run(code, out, err)
+
+    return invoke
+
+
+@pytest.fixture
+def fit(run):
+    def invoke(content, *options, name="data.csv"):
+        if isinstance(content, pd.DataFrame):
+            content = content.to_csv(index=False)
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return run("fit", name, "--target", "kind", "--out", "model", *options)
+
+    return invoke
+
+
+@pytest.fixture
+def frame(blobs):
+    X, y = blobs(3)
+    table = pd.DataFrame({"size": (X[:, 0] * 700).round(2), "depth": X[:, 1].round(2)})
+    table["site"] = np.where(np.arange(60) % 2, "north", "Côte d’Or")
+    table.loc[4, "depth"] = np.nan
+    return table.assign(kind=np.array(["01", "1.0", "None"])[y])
+
+
+def test_the_example_from_a_shell(tmp_path):
+    def shell(*arguments):
+        command = [sys.executable, "-m", "polymargin", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout
+
+    assert "178 rows, 13 columns" in shell("fit", WINE, "--target", "cultivar", "--out", "model")
+    predictions = pd.read_csv(io.StringIO(shell("predict", "model", WINE)))
+    assert list(predictions) == ["prediction"]
+    assert (predictions.prediction == pd.read_csv(WINE).cultivar).mean() > 0.97
+
+
+def test_it_gives_the_model_that_python_gives(run, fit, frame):
+    assert fit(frame).code == 0
+    expected = MarginClassifier(missing="impute").fit(frame.drop(columns="kind"), frame.kind)
+    frame[["site", "depth", "size"]].to_csv("new.csv", index=False)
+    printed = run("predict", "model", "new.csv", "--probabilities").out
+    table = pd.read_csv(io.StringIO(printed), dtype={"prediction": str}, keep_default_na=False)
+    assert list(table) == ["prediction", "probability_01", "probability_1.0", "probability_None"]
+    assert_array_equal(table.prediction, expected.predict(frame))
+    assert_allclose(table.iloc[:, 1:], expected.predict_proba(frame), rtol=1e-8)
+
+
+def test_options_reach_the_model(fit, frame):
+    weights = 1 + np.arange(60) % 4
+    options = "--multiclass crammer_singer --alpha 0.02 --gamma 0.3 --calibrate --balanced --seed 4"
+    assert (
+        fit(frame.assign(w=weights), *options.split(), "--weight", "w", "--drop", "site").code == 0
+    )
+    model = load("model")
+    assert (model.multiclass, model.alpha_, model.kernel_.gamma) == ("crammer_singer", 0.02, 0.3)
+    assert (model.class_weight, model.random_state, model.calibrate) == ("balanced", 4, True)
+    before = model.objective_
+    assert model.fit(frame[["size", "depth"]], frame.kind, weights).objective_ == pytest.approx(
+        before
+    )
+
+
+def as_text(table, **options):
+    return table.to_csv(index=False, **options)
+
+
+def with_thousands(table):
+    return as_text(table.assign(size=table["size"].map("{:,.2f}".format)))
+
+
+SAVED_AS = {
+    "windows": (lambda t: as_text(t, lineterminator="\r\n").encode("utf-8-sig"), []),
+    "european": (lambda t: as_text(t, sep=";", decimal=","), []),
+    "tabs": (lambda t: as_text(t, sep="\t"), []),
+    "cp1252": (lambda t: as_text(t).encode("cp1252"), ["--encoding", "cp1252"]),
+    "utf-16": (lambda t: as_text(t, sep="\t").encode("utf-16"), ["--encoding", "utf-16"]),
+    "quoted": (lambda t: as_text(t, quoting=1), []),
+    "spaces": (lambda t: as_text(t).replace(",", " , "), []),
+    "blank rows": (lambda t: as_text(t).replace("\n", "\n\n,,,\n", 9), []),
+    "title": (lambda t: "Survey of 2026\n\n" + as_text(t), []),
+    "padded title": (lambda t: "Survey of 2026,,,\n,,,\n" + as_text(t), []),
+    "trailing commas": (lambda t: as_text(t).replace("\n", ",\n"), []),
+    "row numbers": (lambda t: t.to_csv(), []),
+    "NA": (lambda t: as_text(t, na_rep="NA"), []),
+    "own marker": (lambda t: as_text(t, na_rep="-999"), ["--na", "-999"]),
+    "thousands": (with_thousands, ["--decimal", "."]),
+    "no label": (lambda t: as_text(t) + "1,2,north,\n", []),
+}
+
+
+@pytest.mark.parametrize("style", SAVED_AS)
+def test_a_file_as_people_save_it_gives_the_same_model(fit, frame, style):
+    fit(frame, "--alpha", "0.01")
+    clean = load("model")
+    write, options = SAVED_AS[style]
+    assert fit(write(frame), "--alpha", "0.01", *options).code == 0
+    assert_array_equal(load("model").margins(frame), clean.margins(frame))
+
+
+def test_gzip_and_awkward_names(fit, frame):
+    table = frame.rename(columns={"size": "Max.L", "depth": "max.l", "site": '# "where", exactly'})
+    assert fit(gzip.compress(as_text(table).encode()), name="it's [1]*.csv.gz").code == 0
+    assert list(load("model").feature_names_in_) == list(table)[:3]
+
+
+def test_identifiers_are_left_out_unless_kept(fit, frame):
+    table = frame.assign(name=[f"n{i}" for i in range(60)], patient_id=np.arange(60) * 7 + 100)
+    assert "'name', 'patient_id'" in fit(table).err
+    assert load("model").n_features_in_ == 3
+    fit(table, "--keep", "patient_id")
+    assert load("model").n_features_in_ == 4
+
+
+def with_cell(table, column, value):
+    table = table.astype({column: object})
+    table.loc[6, column] = value
+    return table
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (
+            lambda t: t.rename(columns={"kind": "Kind"}),
+            [],
+            "no column 'kind'. Did you mean 'Kind'?",
+        ),
+        (lambda t: t, ["--drop", "zzz"], "no column 'zzz'. Its columns are 'size'"),
+        (lambda t: t.rename(columns={"depth": "size"}), [], "more than one column named 'size'"),
+        (lambda t: with_cell(t, "depth", "deep"), [], "line 8 has 'deep'"),
+        (lambda t: with_cell(t, "depth", "inf"), [], "infinity in these columns: 'depth'"),
+        (
+            lambda t: t.assign(depth="$" + t["size"].astype(str)),
+            [],
+            "'depth' of data.csv holds numbers",
+        ),
+        (lambda t: t.assign(size="1,234", depth=1), [], "Say which mark is the decimal one"),
+        (lambda t: t.assign(kind="a"), [], "only one class, 'a'"),
+        (lambda t: t.assign(kind=t["size"]), [], "measurements or identifiers, not classes"),
+        (lambda t: t[["kind"]], [], "no column left to learn from"),
+        (lambda t: t[:0], [], "no rows below its header"),
+        (lambda t: "", [], "no rows below its header"),
+        (lambda t: as_text(t).encode("cp1252"), [], "--encoding cp1252"),
+        (lambda t: as_text(t).replace("north", "north,east", 1), [], "line 3 has 5 cells"),
+        (lambda t: as_text(t) + "Total,5\n", [], "line 62 has 2 cells"),
+        (lambda t: as_text(t).replace(",None", ',"None', 1), [], "check the quotes from line 4"),
+        (lambda t: t, ["--alpha", "-1"], "alpha must be"),
+        (lambda t: t, ["--out", "nowhere/model"], "does not exist"),
+        (lambda t: t, ["--out", "data.csv"], "will not be overwritten"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(fit, frame, change, options, message):
+    result = fit(change(frame), *options)
+    assert (result.code, result.out) == (1, "")
+    assert message in result.err
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_mistakes_in_predicting(run, fit, frame):
+    fit(frame, "--alpha", "0.01")
+    frame.drop(columns="depth").to_csv("narrow.csv", index=False)
+    for arguments, message in [
+        (["model", "narrow.csv"], "no column 'depth'"),
+        (["model", "absent.csv"], "absent.csv: No such file"),
+        (["data.csv", "model"], "not a polymargin model"),
+        (["model", "data.csv", "--probabilities"], "Fit it with --calibrate"),
+    ]:
+        result = run("predict", *arguments)
+        assert (result.code, result.out) == (1, "")
+        assert message in result.err
+    assert fit(frame, "--kernel", "cubic").code == 2
+
+
+def test_labels_stay_text_in_a_spreadsheet(run, fit, frame):
+    fit(frame.assign(kind=frame.kind.map({"01": "=SUM(A1)", "1.0": "-1", "None": "a,b"})))
+    assert set(run("predict", "model", "data.csv").out.split()[1:]) == {"'=SUM(A1)", "-1", '"a,b"'}
+    assert "\n=SUM(A1)" in run("predict", "model", "data.csv", "--raw").out
+
+
+def test_a_model_fitted_on_an_array_reads_columns_in_order(run, blobs):
+    X, y = blobs(3)
+    model = MarginClassifier(alpha=0.01).fit(X, y)
+    save(model, "model")
+    pd.DataFrame(X, columns=["u", "v"]).to_csv("new.csv", index=False)
+    assert run("predict", "model", "new.csv").out.split()[1:] == list(model.predict(X).astype(str))
+
+
+def test_satellite_matches_a_grid_searched_svc(run, public_data):
+    table = pd.read_csv(public_data("satellite.csv.gz"))
+    for part, rows in table.groupby("split"):
+        rows.drop(columns="split").to_csv(f"{part}.csv", index=False)
+    run("fit", "train.csv", "--target", "land_cover", "--out", "model")
+    predictions = pd.read_csv(io.StringIO(run("predict", "model", "test.csv").out)).prediction
+    svc_accuracy = 0.9155  # From `python -m benchmarks accuracy`.
+    assert (predictions == pd.read_csv("test.csv").land_cover).mean() > svc_accuracy - 0.01

@@ -120,7 +120,9 @@ SAVED_AS = {
     "row numbers": (lambda t: t.to_csv(), []),
     "NA": (lambda t: as_text(t, na_rep="NA"), []),
     "own marker": (lambda t: as_text(t, na_rep="-999"), ["--na", "-999"]),
-    "thousands": (with_thousands, ["--decimal", "."]),
+    "thousands": (with_thousands, []),
+    "decomposed accents": (lambda t: as_text(t).replace("ô", "o\u0302", 1), []),
+    "capital label": (lambda t: as_text(t).replace("kind", "KIND"), []),
     "no label": (lambda t: as_text(t) + "1,2,north,\n", []),
 }
 
@@ -148,6 +150,10 @@ def test_identifiers_are_left_out_unless_kept(fit, frame):
     assert load("model").n_features_in_ == 4
 
 
+def test_lookalike_labels_are_pointed_out(fit, frame):
+    assert "look alike but count apart: 'None', 'none'" in fit(with_cell(frame, "kind", "none")).err
+
+
 def with_cell(table, column, value):
     table = table.astype({column: object})
     table.loc[6, column] = value
@@ -158,9 +164,9 @@ def with_cell(table, column, value):
     ("change", "options", "message"),
     [
         (
-            lambda t: t.rename(columns={"kind": "Kind"}),
+            lambda t: t.rename(columns={"kind": "kinds"}),
             [],
-            "no column 'kind'. Did you mean 'Kind'?",
+            "no column 'kind'. Did you mean 'kinds'?",
         ),
         (lambda t: t, ["--drop", "zzz"], "no column 'zzz'. Its columns are 'size'"),
         (lambda t: t.rename(columns={"depth": "size"}), [], "more than one column named 'size'"),
@@ -200,7 +206,7 @@ def test_mistakes_in_predicting(run, fit, frame):
         (["model", "narrow.csv"], "no column 'depth'"),
         (["model", "absent.csv"], "absent.csv: No such file"),
         (["data.csv", "model"], "not a polymargin model"),
-        (["model", "data.csv", "--probabilities"], "Fit it with --calibrate"),
+        (["model", "data.csv", "--probabilities"], "fit it with --calibrate"),
     ]:
         result = run("predict", *arguments)
         assert (result.code, result.out) == (1, "")
@@ -220,6 +226,8 @@ def test_a_model_fitted_on_an_array_reads_columns_in_order(run, blobs):
     save(model, "model")
     pd.DataFrame(X, columns=["u", "v"]).to_csv("new.csv", index=False)
     assert run("predict", "model", "new.csv").out.split()[1:] == list(model.predict(X).astype(str))
+    np.savetxt("bare.csv", X, delimiter=",")
+    assert "needs a header row" in run("predict", "model", "bare.csv").err
 
 
 def test_satellite_matches_a_grid_searched_svc(run, public_data):

@@ -1,4 +1,4 @@
-"""The command line's options and exit codes. `commands` does the work, and is slow to import."""
+"""The command line's options and exit codes. The work is imported late, for quick help."""
 
 import sys
 import warnings
@@ -119,7 +119,7 @@ def fit(
 ) -> None:
     """Tune and fit a classifier, and save it with its preprocessing."""
     from polymargin import MarginClassifier, kernels
-    from polymargin.cli import commands, reading
+    from polymargin.cli import fitting, reading
 
     if gamma is not None and kernel == "linear":
         raise ValueError("--gamma belongs to the Gaussian kernel, not the linear one.")
@@ -135,8 +135,8 @@ def fit(
         n_jobs=jobs,
         random_state=seed,
     )
-    roles = commands.Roles(target, weight, drop or [], keep or [], categorical or [])
-    commands.fit(model, reading.Source(data, encoding, decimal, na), roles, out)
+    roles = fitting.Roles(target, weight, drop or [], keep or [], categorical or [])
+    fitting.run(model, reading.Source(data, encoding, decimal, na), roles, out)
 
 
 @app.command()
@@ -157,9 +157,9 @@ def predict(
     na: _Missing = None,
 ) -> None:
     """Write a prediction for each row, as CSV on standard output."""
-    from polymargin.cli import commands, reading
+    from polymargin.cli import predicting, reading
 
-    commands.predict(model, reading.Source(data, encoding, decimal, na), probabilities, raw)
+    predicting.run(model, reading.Source(data, encoding, decimal, na), probabilities, raw)
 
 
 def main() -> None:

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,25 +15,31 @@ from polymargin.tables import MOST_LEVELS, Table
 _TRUTH = {"true": 1.0, "false": 0.0}
 # Digits with any marks, perhaps between a sign or currency and a unit: 1,5 or $3 or 12 kg.
 _NUMBER_LIKE = re.compile(r"[^\w<>]*\d[\d.,'\s]*([eE][-+]?\d+)?\s*(%|€|\s[^\W\d]{1,3})?\)?")
-_ONLY_A_DECIMAL_COMMA = re.compile(r"[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d{3})([eE][-+]?\d+)?")
-_IDENTIFIER_NAME = re.compile(
-    r"(.*[\W_])?(id|index|no|number|row|key)|column 1|unnamed.*", re.IGNORECASE
-)
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|no|number|row|key)|column 1)|.*I[dD]")
+
+Levels = Mapping[str, Iterable[str | None]]
 
 
-def table(sheet: Sheet, names: list[str], categories: set[str]) -> Table:
-    """The named columns, as text if they are among `categories` and otherwise as numbers."""
-    decimal = sheet.source.decimal or _decimal_mark(
-        sheet, [n for n in names if n not in categories]
-    )
+def table(sheet: Sheet, names: list[str], levels: Levels) -> Table:
+    """The named columns: categories if they are in `levels`, and otherwise numbers."""
+    decimal = sheet.source.decimal or _decimal_mark(sheet, [n for n in names if n not in levels])
     return Table(
-        {
-            name: np.array([cell or None for cell in sheet[name]], dtype=object)
-            if name in categories
-            else _numbers(sheet, name, decimal)
-            for name in names
-        }
+        (n, categories(sheet[n], levels[n]) if n in levels else _numbers(sheet, n, decimal))
+        for n in names
     )
+
+
+def categories(cells: Array, known: Iterable[str | None] = ()) -> Array:
+    """The cells, with one spelling for what Unicode can write in several ways.
+
+    That spelling is the `known` one if there is one, and otherwise the commonest.
+    """
+    counts, spellings = Counter(cells), dict[str, str]()
+    for text in [*known, *(cell for cell, _ in counts.most_common())]:
+        if text:
+            spellings.setdefault(normalize("NFKC", text), text)
+    respelled = {cell: spellings.get(normalize("NFKC", cell)) for cell in counts}
+    return np.array([respelled[cell] for cell in cells], dtype=object)
 
 
 def is_text(cells: Array) -> bool:
@@ -39,10 +47,8 @@ def is_text(cells: Array) -> bool:
     if _plain_numbers(cells) is not None:
         return False
     counts = Counter(cells[cells != ""])
-    n_numbers = sum(
-        n for cell, n in counts.items() if _NUMBER_LIKE.fullmatch(cell) or cell.lower() in _TRUTH
-    )
-    return 2 * n_numbers < counts.total()
+    numeric = [cell for cell in counts if _NUMBER_LIKE.fullmatch(cell) or cell.lower() in _TRUTH]
+    return 2 * sum(counts[cell] for cell in numeric) < counts.total()
 
 
 def is_identifier(name: str, column: Array) -> bool:
@@ -50,17 +56,9 @@ def is_identifier(name: str, column: Array) -> bool:
     if column.dtype == object:
         present = [cell for cell in column if cell is not None]
         return len(set(present)) > min(max(len(present) / 2, 20), MOST_LEVELS - 1)
-    if (
-        len(column) < 10
-        or (column != np.round(column)).any()
-        or len(np.unique(column)) < len(column)
-    ):
+    if len(column) < 10 or (column != column.round()).any() or len(set(column)) < len(column):
         return False
-    return bool(
-        _IDENTIFIER_NAME.fullmatch(name)
-        or name.endswith(("Id", "ID"))
-        or np.ptp(column) == len(column) - 1
-    )
+    return bool(_IDENTIFIER_NAME.fullmatch(name) or np.ptp(column) == len(column) - 1)
 
 
 def _plain_numbers(cells: Array) -> Array | None:
@@ -72,12 +70,13 @@ def _plain_numbers(cells: Array) -> Array | None:
 
 
 def _decimal_mark(sheet: Sheet, names: list[str]) -> str | None:
-    """A comma if some cell can mean nothing else and none has a point; otherwise undecided."""
-    texts = ["\n".join(sheet[name]) for name in names]
-    if any("." in text for text in texts):
+    """The one mark under which every number can be read, if there are commas to explain."""
+    if not any("," in "".join(sheet[name]) for name in names):
         return None
-    cells = (cell for text in texts if "," in text for cell in text.split("\n"))
-    return "," if any(map(_ONLY_A_DECIMAL_COMMA.fullmatch, cells)) else None
+    possible = {".", ","}
+    for cell in {cell for name in names for cell in sheet[name]}:
+        possible &= {mark for mark in ".," if _number(cell, mark) is not None} or possible
+    return possible.pop() if len(possible) == 1 else None
 
 
 def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
@@ -86,17 +85,15 @@ def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
         return numbers
     values = {cell: _number(cell, decimal) for cell in dict.fromkeys(cells)}
     for cell, value in values.items():
-        if value is None:
-            remedy = (
-                f"Correct it, use --na {cell!r} if it means missing, "
-                f"or fit with --categorical {name!r}."
-            )
-            if decimal is None and any(_number(cell, mark) is not None for mark in ".,"):
-                remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
-            raise ValueError(
-                f"Column {name!r} of {sheet.source.path} holds numbers, but line "
-                f"{sheet.lines[list(cells).index(cell)]} has {cell!r}. {remedy}"
-            )
+        if value is not None:
+            continue
+        remedy = f"Correct it, use --na {cell!r} if it means missing, or fit with --categorical."
+        if any(_number(cell, mark) is not None for mark in ".,"):
+            remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
+        raise ValueError(
+            f"Column {name!r} of {sheet.source.path} holds numbers, but line "
+            f"{sheet.lines[list(cells).index(cell)]} has {cell!r}. {remedy}"
+        )
     return np.array([values[cell] for cell in cells])
 
 

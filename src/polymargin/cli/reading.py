@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Sheet:
     source: Source
     names: list[str]
     cells: Array
-    lines: list[int]  # By row: where it ends in the file.
+    lines: Array  # By row: where it ends in the file.
 
     def __getitem__(self, name: str) -> Array:
         return self.cells[:, self.names.index(name)]
@@ -58,7 +59,7 @@ class Sheet:
 def read(source: Source, expected: list[str]) -> Sheet:
     """The rows that are not blank, below the header that names the `expected` columns."""
     text = _lines(source)
-    start, delimiter = _find_header(text, set(expected))
+    start, delimiter = _find_header(text, set(map(_plain, expected)))
     reader = csv.reader(text[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: dict[int, list[str]] = {}
     try:
@@ -84,7 +85,20 @@ def read(source: Source, expected: list[str]) -> Sheet:
     kept = [i for i, name in enumerate(header) if name or any(cells[i] for cells in rows.values())]
     table = [["" if cells[i] in missing else cells[i] for i in kept] for cells in rows.values()]
     names = [header[i] or f"column {i + 1}" for i in kept]
-    return Sheet(source, names, np.array(table, dtype=object), list(rows))
+    return Sheet(
+        source, _respelled(names, expected), np.array(table, dtype=object), np.array(list(rows))
+    )
+
+
+def _plain(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+def _respelled(names: list[str], expected: list[str]) -> list[str]:
+    """The header, with expected names in place of ones that differ only in capitals or spacing."""
+    unmatched = {_plain(name): name for name in set(expected) - set(names)}
+    exact = set(expected)
+    return [name if name in exact else unmatched.get(_plain(name), name) for name in names]
 
 
 def _lines(source: Source) -> list[str]:
@@ -110,7 +124,7 @@ def _find_header(text: list[str], expected: set[str]) -> tuple[int, str]:
         cells = next(
             csv.reader(text[start : start + 5], delimiter=delimiter, skipinitialspace=True), []
         )
-        names = {cell.strip() for cell in cells} - {""}
+        names = {_plain(cell) for cell in cells} - {""}
         return len(names & expected), len(names) > 1, bool(names), -start, len(names)
 
     csv.field_size_limit(2**31 - 1)  # Split by the wrong delimiter, a wide header is one cell.

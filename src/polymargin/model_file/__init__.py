@@ -7,6 +7,7 @@ so the classes may change freely while this package goes on reading every releas
 import json
 import os
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from polymargin.estimators.margin import MarginClassifier
 from polymargin.model_file import parameters
 
 FORMAT, VERSION = "polymargin-model", 1
-HEADER = "model.json"
+_HEADER = "model.json"
 
 
 def save(model: MarginClassifier, path: str | os.PathLike[str]) -> None:
@@ -35,10 +36,17 @@ def save(model: MarginClassifier, path: str | os.PathLike[str]) -> None:
         "fit": fields,
     }
     with files.replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, indent=1))
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def is_model(path: Path) -> bool:
+    """Whether the file at `path` looks like a model, of any version."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _HEADER in archive.namelist()
+    return False
 
 
 def load(path: str | os.PathLike[str]) -> MarginClassifier:
@@ -51,14 +59,14 @@ def load(path: str | os.PathLike[str]) -> MarginClassifier:
             # Nothing is compressed, so nothing can unpack to more than the file's own size.
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("it has compressed members")
-            header = json.loads(archive.read(HEADER))
+            header = json.loads(archive.read(_HEADER))
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
             if header["version"] <= VERSION:
                 arrays = {
                     name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
                     for name in archive.namelist()
-                    if name != HEADER
+                    if name != _HEADER
                 }
                 model = MarginClassifier(**parameters.decode_all(header["parameters"]))
                 model._adopt(fitted.rebuild(header["fit"], arrays))

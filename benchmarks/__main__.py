@@ -1,0 +1,90 @@
+"""Time polymargin beside its peers, and print Markdown tables: `python -m benchmarks`."""
+
+import argparse
+import warnings
+from functools import partial
+from pathlib import Path
+
+from benchmarks import data, jobs
+
+# C and gamma, on standardised columns.
+SETTINGS = {
+    "letter A–M": (10, 0.2),
+    "letter": (10, 0.2),
+    "spam": (10, 1 / 57),
+    "satellite": (10, 0.1),
+    "shuttle": (100, 0.5),
+    "dna": (10, 1 / 180),
+    "vehicle": (10, 1 / 18),
+    "digits": (10, 1 / 64),
+    "synthetic 500×10×2": (3, 0.1),
+    "synthetic 2000×20×2": (3, 0.05),
+    "synthetic 20000×40×2": (3, 1 / 40),
+    "synthetic 10000×300×2": (3, 1 / 300),
+    "synthetic 4000×20×5": (3, 0.05),
+}
+JOINT = partial(jobs.fit, forms=("weston_watkins", "crammer_singer"))
+TYPE_ONE = partial(jobs.fit, forms=("reinforced", "lee_lin_wahba"))
+
+# Each suite's target, job, and data sets.
+SUITES = {
+    "binary-large": (
+        "5×",
+        jobs.fit,
+        ["letter A–M", "synthetic 20000×40×2", "synthetic 10000×300×2"],
+    ),
+    "binary-small": ("2×", jobs.fit, ["spam", "synthetic 2000×20×2", "synthetic 500×10×2"]),
+    "multiclass": (
+        "2×",
+        JOINT,
+        ["letter", "satellite", "shuttle", "dna", "digits", "synthetic 4000×20×5"],
+    ),
+    "type-one": ("0.2× of SVC", TYPE_ONE, ["vehicle", "satellite", "dna", "synthetic 4000×20×5"]),
+    "predict": (
+        "4×; 1× for one row",
+        jobs.predict,
+        ["letter A–M", "letter", "satellite", "dna", "spam", "synthetic 20000×40×2"],
+    ),
+    "tuning": ("10×", jobs.tune, ["satellite", "dna", "spam", "digits", "synthetic 4000×20×5"]),
+    "accuracy": ("equal accuracy", jobs.command_line, ["satellite", "letter", "dna", "spam"]),
+    "start-up": ("first under 10 s, later within 1 s of SVC", jobs.start_up, ["digits"]),
+}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def run(suite: str, folder: Path | None) -> None:
+    target, job, names = SUITES[suite]
+    print(f"\n### {suite} (target: {target})\n")
+    print("| data | job | ours | peers | speed-up | our quality | fastest peer's |")
+    print("| --- " * 7 + "|")
+    for name in names:
+        if (split := data.load(name, folder)) is None:
+            print(f"| {name} | skipped: not in --data | | | | | |")
+            continue
+        settings = SETTINGS[name] if job in (jobs.fit, JOINT, TYPE_ONE, jobs.predict) else ()
+        for title, ours, peers in job(split, *settings):
+            fastest = min(peers.values())
+            times = ", ".join(f"{peer} {duration(entry.seconds)}" for peer, entry in peers.items())
+            speed_up = fastest.seconds / ours.seconds
+            ratio = f"**{speed_up:.{2 if speed_up < 1 else 1}f}×**"
+            cells = name, title, duration(ours.seconds), times, ratio, ours.quality, fastest.quality
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--data", type=Path, help="a folder of public data sets")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    warnings.simplefilter("ignore", FutureWarning)
+    for suite in options.suites or SUITES:
+        run(suite, options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""What `polymargin fit` does."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from polymargin import files, kernels, model_file
+from polymargin.arrays import Array
+from polymargin.cli import cells, notes, reading
+from polymargin.estimators.margin import MarginClassifier
+from polymargin.tables import Table, listing
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the file's columns."""
+
+    target: str
+    weight: str | None
+    drop: list[str]
+    keep: list[str]
+    categorical: list[str]
+
+
+def run(model: MarginClassifier, source: reading.Source, roles: Roles, out: Path) -> None:
+    """Fit `model` to the file, save it, and describe it."""
+    files.check_destination(out)
+    if out.exists() and out.stat().st_size and not model_file.is_model(out):
+        raise ValueError(f"{out} exists and is not a model, so it will not be overwritten.")
+    set_aside = [roles.target, *filter(None, [roles.weight])]
+    named = set_aside + roles.keep + roles.categorical
+    sheet = reading.read(source, named + roles.drop)
+    sheet.require(named + [name for name in roles.drop if name not in sheet.names])
+    sheet = _labelled_rows(sheet, roles.target)
+    labels = _labels(sheet, roles.target)
+    features = _features(sheet, roles, [n for n in sheet.names if n not in set_aside + roles.drop])
+    weights = cells.table(sheet, [roles.weight], {})[roles.weight] if roles.weight else None
+
+    model.set_params(verbose=sys.stderr.isatty()).fit(features, labels, weights)
+    model_file.save(model.set_params(verbose=False), out)
+    print(_summary(model, Counter(labels), out))
+
+
+def _labelled_rows(sheet: reading.Sheet, target: str) -> reading.Sheet:
+    has_label = sheet[target] != ""
+    if not has_label.any():
+        raise ValueError(f"Column {target!r} has no labels.")
+    if not has_label.all():
+        notes.say(f"Left out rows whose {target!r} is empty or NA: {(~has_label).sum()}.")
+    return reading.Sheet(sheet.source, sheet.names, sheet.cells[has_label], sheet.lines[has_label])
+
+
+def _labels(sheet: reading.Sheet, target: str) -> Array:
+    labels = cells.categories(sheet[target])
+    if len(set(labels)) > max(len(labels) / 2, 20):
+        raise ValueError(
+            f"Column {target!r} has {len(set(labels))} different values in {len(labels)} rows, so "
+            "it holds measurements or identifiers, not classes."
+        )
+    notes.lookalikes(Table({target: labels}))
+    return labels
+
+
+def _features(sheet: reading.Sheet, roles: Roles, names: list[str]) -> Table:
+    sheet.require(names)
+    text = [name for name in names if name in roles.categorical or cells.is_text(sheet[name])]
+    features = cells.table(sheet, names, dict.fromkeys(text, ()))
+    vouched = roles.keep + roles.categorical
+    if unfit := [n for n in names if n not in vouched and cells.is_identifier(n, features[n])]:
+        notes.say(f"Left out as identifiers (--keep uses one): {listing(unfit)}.")
+        features = Table({name: features[name] for name in names if name not in unfit})
+    if not features:
+        raise ValueError(f"{sheet.source.path} has no column left to learn from.")
+    if text := [name for name in text if name in features]:
+        notes.say(f"Read as categories: {listing(text)}.")
+    notes.lookalikes(features)
+    notes.imputed(features)
+    return features
+
+
+def _summary(model: MarginClassifier, counts: Counter[str], out: Path) -> str:
+    shown = ", ".join(f"{label} ({counts[label]})" for label in model.classes_[:12])
+    settings = f"alpha {model.alpha_:.4g}"
+    if isinstance(model.kernel_, kernels.Gaussian):
+        settings += f", gamma {model.kernel_.gamma:.4g}, {len(model.support_)} support rows"
+    lines = {
+        "Data": f"{counts.total()} rows, {model.n_features_in_} columns",
+        "Classes": shown + (f" and {len(counts) - 12} more" if len(counts) > 12 else ""),
+        "Model": settings,
+        "Objective": f"{model.objective_:.6g}, within {model.duality_gap_:.2g} of the optimum",
+    }
+    if results := model.tuning_results_:
+        name = "accuracy" if model.class_weight is None else "balanced accuracy"
+        accuracy = results["accuracy"][results["chosen"]][0]
+        lines["Tuning"] = (
+            f"{len(results['alpha'])} candidates, cross-validated {name} {accuracy:.3f}"
+        )
+    lines["Saved"] = str(out)
+    return "\n".join(f"{name:<10} {text}" for name, text in lines.items())

@@ -73,7 +73,9 @@ def _objective(model: Any, data: Split, C: float, gamma: float) -> str:
 
 
 def _ours(data: Split, C: float, gamma: float, form: str = "auto") -> MarginClassifier:
-    kernel, alpha = kernels.Gaussian(gamma), 1 / (C * len(data.y))
+    kernel, alpha, k = kernels.Gaussian(gamma), 1 / (C * len(data.y)), data.y.max() + 1
+    if form in ("weston_watkins", "crammer_singer", "auto") and k > 2:
+        alpha *= 2 * k / (k - 1)  # This poses SVC's problem to any two classes on their own.
     return MarginClassifier(multiclass=form, kernel=kernel, alpha=alpha, standardize=False)
 
 

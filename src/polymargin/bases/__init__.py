@@ -11,7 +11,8 @@ __all__ = ["Basis", "build"]
 
 # Reading an entry from memory costs about as much as computing one from this many columns.
 _WIDE = 64
-_LARGEST_CACHE = 2**28
+# The more columns, the more a stored entry saves, and the more memory that is worth.
+_CACHE_BYTES_PER_COLUMN = 2**22
 
 
 def build(kernel: kernels.Kernel, X: Array, max_memory: int) -> Basis:
@@ -20,6 +21,6 @@ def build(kernel: kernels.Kernel, X: Array, max_memory: int) -> Basis:
         return LinearBasis(X)
     if isinstance(kernel, kernels.Gaussian):
         basis = GaussianBasis(X, float(kernel.gamma))
-        fits = 4 * len(X) * (len(X) + 64) <= min(max_memory, _LARGEST_CACHE)
+        fits = 4 * len(X) * (len(X) + 64) <= min(max_memory, _CACHE_BYTES_PER_COLUMN * X.shape[1])
         return CachedBasis(basis) if fits and X.shape[1] >= _WIDE else basis
     return StoredBasis(X)

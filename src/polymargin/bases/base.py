@@ -14,6 +14,7 @@ from polymargin.bases.simd import VECTOR_BYTES
 FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _CACHE_LINE = 64
 _CENTRE_ROWS = 64
+_FEW_ROWS = 1000
 # Multiply-adds in one task: enough to repay waking a thread, few enough to answer Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 10**7, 2 * 10**9
 
@@ -69,6 +70,11 @@ class Basis(ABC):
             for part in tasks(len(rows), len(rows) * self.entry_work, out.dtype)
         ]
         threads.run(lambda piece: self.fill(*piece), pieces)
+
+    @property
+    def float32_pays(self) -> bool:
+        """On few rows it saves little, and a second precision is a second compilation."""
+        return len(self.diagonal) > _FEW_ROWS
 
     @cached_property
     def centre(self) -> Centre:

@@ -42,6 +42,8 @@ class StoredBasis(Basis):
 class CachedBasis(StoredBasis):
     """Another basis, with a float32 copy of its matrix for the work that float32 can do."""
 
+    float32_pays = True
+
     def __init__(self, source: Basis) -> None:
         rows = np.arange(len(source.diagonal))
         matrix = aligned_empty(len(rows) * padded(len(rows), np.float32), np.float32)

@@ -46,7 +46,8 @@ class _Rounds:
         self.state = point.assess(1.0)
         self.count = self.n_idle = 0
         self._best_gap = self._ceiling = self._tolerance = np.inf
-        self._n_others = max(_FIRST_SIZE, int(np.count_nonzero(point.multipliers)) // 2) // 2
+        first_size = int(_FIRST_SIZE * np.sqrt(point.h.shape[1]))  # More margins, smaller blocks.
+        self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
         self._capacity = min(3 * settings.max_memory // 4, _LARGEST_BLOCKS)
         self._buffer = np.empty(0, np.uint8)
 
@@ -57,8 +58,9 @@ class _Rounds:
         working_set = self._choose()
         # The gap shrinks with the violation, so solving far past what closes it is wasted.
         enough = 0.4 * min(self.settings.tol / max(before.gap, 1e-300), 1)
-        usual = before.survey.worst * max(0.1, enough)
-        self._tolerance = max(min(usual, self._ceiling), usual / 10)
+        is_complete = before.survey.n_violating < 0.02 * before.survey.n_free
+        usual = before.survey.worst * max(0.01 if is_complete else 0.1, enough)
+        self._tolerance = max(min(usual, self._ceiling), before.survey.worst / 100)
         spare_memory = self.settings.max_memory - self._capacity
         settled = working_set.improve(
             point, self._reserve(working_set.nbytes), self._tolerance, spare_memory
@@ -91,10 +93,9 @@ class _Rounds:
     def _choose(self) -> WorkingSet:
         """All free terms, and enough others to take in the violators, as far as memory allows."""
         problem, survey = self.point.problem, self.state.survey
-        counts = survey.counts.sum(axis=0)
-        n_free, n_violating = counts[: selection.VIOLATING].sum(), counts[selection.VIOLATING]
+        n_free = survey.n_free
         # Rounds without progress mean that terms just outside the set keep swinging into play.
-        wanted = (1.2 + self.n_idle) * n_violating + 0.05 * n_free + 64
+        wanted = (1.2 + self.n_idle) * survey.n_violating + 0.05 * n_free + 64
         self._n_others = int(np.clip(wanted, 0.3 * self._n_others, 2 * self._n_others))
         while True:
             entries = selection.choose(problem, survey, n_free, self._n_others, self.count)

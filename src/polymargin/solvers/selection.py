@@ -32,6 +32,15 @@ class Survey(NamedTuple):
     work: float  # Σ a · margin.
     worst: float  # The largest violation.
 
+    @property
+    def n_free(self) -> int:
+        return int(self.counts[:, :VIOLATING].sum())
+
+    @property
+    def n_violating(self) -> int:
+        """Terms at a bound that should leave it."""
+        return int(self.counts[:, VIOLATING].sum())
+
 
 def survey(problem: Problem, margins: Array, multipliers: Array, stretch: float) -> Survey:
     """Rank the terms at these margins."""

@@ -24,6 +24,7 @@ class Result(NamedTuple):
 
 START = Point(0, 0)
 _LIMIT = 14
+_WIDEST = -8  # By here the Gaussian is a low polynomial, and a wider one is the same model.
 # A smaller relative gain is noise, and chasing it leads to extreme, slow models.
 _GAIN = 0.002
 # A score within this share of the best may be on a plateau with something better beyond.
@@ -73,7 +74,7 @@ class Search:
         if (
             point in self.results
             or max(map(abs, point)) > _LIMIT
-            or point.narrowness >= self._too_narrow
+            or not _WIDEST <= point.narrowness < self._too_narrow
         ):
             return False
         best = self.results[self.best]

@@ -117,3 +117,8 @@ def test_bad_rows_to_predict(blobs):
         model.predict(pd.DataFrame({"a": [1.0], "b": ["high"]}))
     with pytest.raises(ValueError, match=r"NaN\) in these columns: 'a'"):
         model.predict([[np.nan, 1.0]])
+
+
+def test_a_nested_parameter_of_a_name():
+    with pytest.raises(ValueError, match="kernel__gamma needs kernel to be an object"):
+        MarginClassifier().set_params(kernel__gamma=1.0)

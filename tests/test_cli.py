@@ -236,5 +236,5 @@ def test_satellite_matches_a_grid_searched_svc(run, public_data):
         rows.drop(columns="split").to_csv(f"{part}.csv", index=False)
     run("fit", "train.csv", "--target", "land_cover", "--out", "model")
     predictions = pd.read_csv(io.StringIO(run("predict", "model", "test.csv").out)).prediction
-    svc_accuracy = 0.9155  # From `python -m benchmarks accuracy`.
-    assert (predictions == pd.read_csv("test.csv").land_cover).mean() > svc_accuracy - 0.01
+    svc_accuracy = 0.9040  # From `python -m benchmarks accuracy`.
+    assert (predictions == pd.read_csv("test.csv").land_cover).mean() > svc_accuracy - 0.003

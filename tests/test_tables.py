@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -66,3 +67,19 @@ def test_an_identifier_is_refused_by_name():
     X = pd.DataFrame({"patient": [f"p{i}" for i in range(1200)]})
     with pytest.raises(ValueError, match="'patient' has 1200 different texts"):
         MarginClassifier().fit(X, np.arange(1200) % 2)
+
+
+def test_numbers_read_as_text_do_not_become_categories(frame):
+    X, y = frame
+    X["b"] = ["?", *X.b[1:].astype(str)]
+    with pytest.raises(ValueError, match=r"'b' holds numbers as text, perhaps because of '\?'"):
+        MarginClassifier().fit(X, y)
+    assert MarginClassifier(alpha=0.01).fit(X.astype({"b": "category"}), y).converged_
+
+
+def test_polars_frames_give_what_pandas_frames_give(frame):
+    X, y = frame
+    X.loc[3, "a"], X.loc[4, "colour"], X["flag"] = np.nan, None, y == 1
+    twin = pl.DataFrame({name: [None if pd.isna(v) else v for v in X[name]] for name in X})
+    model = MarginClassifier(alpha=0.01, missing="impute")
+    assert_array_equal(model.fit(twin, pl.Series(y)).margins(twin), model.fit(X, y).margins(X))

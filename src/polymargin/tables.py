@@ -1,5 +1,6 @@
 """From arrays and data frames to a matrix of numbers, the same way in fitting and predicting."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from sklearn.utils import check_array
 from polymargin.arrays import Array
 
 MOST_LEVELS = 1000
+_NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
 class Table(dict[str, Array]):
@@ -37,7 +39,23 @@ def read(X: Any, names: Iterable[str] | None = None) -> Table | Array:
     if 0 in frame.shape:
         raise ValueError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     wanted = set(frame.columns if names is None else names)
-    return Table({name: _column(frame[name]) for name in frame.columns if name in wanted})
+    table = Table({name: _column(frame[name]) for name in frame.columns if name in wanted})
+    for name, column in table.items():
+        if names is None and frame[name].dtype in (nw.String, nw.Object) and column.dtype == object:
+            _refuse_numerals(name, column)
+    return table
+
+
+def _refuse_numerals(name: str, column: Array) -> None:
+    """One stray word makes a reader load numbers as text, which must not become categories."""
+    distinct = set(column) - {None}
+    words = sorted(text for text in distinct if not _NUMERAL.fullmatch(text))
+    if len(distinct) - len(words) > max(len(words), 10):
+        cause = f", perhaps because of {listing(words)}" if words else ""
+        raise ValueError(
+            f"Column {name!r} holds numbers as text{cause}. Convert it to numbers or, if they are "
+            "codes, to a categorical type."
+        )
 
 
 def _column(series: Any) -> Array:
@@ -163,44 +181,3 @@ def _levels(name: str, values: Array) -> tuple[str | None, ...]:
             "Leave it out if it is an identifier, or convert it if it holds numbers."
         )
     return tuple(sorted(distinct, key=lambda level: (level is None, level)))
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """(X − centre)·factor, with missing cells at zero.
-
-    X is always centred: neither kernel notices, and rounding does much less harm.
-    """
-
-    centre: Array
-    factor: Array
-
-    @classmethod
-    def learn(cls, X: Array, weights: Array, standardize: Array) -> "Scaling":
-        """Weighted means, and standard deviations for the columns marked in `standardize`."""
-        missing = np.isnan(X)
-        has_missing = missing.any()
-        totals = np.maximum(weights @ ~missing, 1e-300) if has_missing else weights.sum()
-        # Measuring from an observed value makes a constant column exactly zero.
-        origin = (
-            np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
-        )
-        with np.errstate(over="ignore", invalid="ignore"):
-            deviations = X - origin
-            deviations[missing] = 0
-            shift = weights @ deviations / totals
-            deviations -= shift
-            deviations[missing] = 0
-            spread = np.sqrt(weights @ np.square(deviations, out=deviations) / totals)
-        if not np.isfinite(spread).all():
-            raise ValueError("X has values so large that their squares overflow. Rescale them.")
-        varies = spread > 4 * np.finfo(float).eps * np.abs(origin)
-        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        return cls(origin + shift, np.where(standardize, inverse, 1.0))
-
-    def apply(self, X: Array) -> Array:
-        scaled = np.subtract(X, self.centre, order="C")
-        with np.errstate(over="ignore"):
-            scaled *= self.factor
-        scaled[np.isnan(scaled)] = 0
-        return scaled

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from polymargin import kernels, losses, memory, multiclass, parts, tables, threads
+from polymargin import kernels, losses, multiclass, threads
 from polymargin.arrays import Array
-from polymargin.estimators import progress, validation
+from polymargin.estimators import progress
+from polymargin.estimators.inputs import Data, Recipe, calibrates
 
 if TYPE_CHECKING:
     from polymargin.estimators.model import Model
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _has_probabilities(estimator: "MarginClassifier") -> bool:
     fitted = estimator.__dict__.get("_model")
-    if estimator._calibrates() if fitted is None else fitted.calibration is not None:
+    if fitted.calibration if fitted else calibrates(estimator.calibrate, estimator.alpha):
         return True
     raise AttributeError("Probabilities need calibration: use calibrate=True, or alpha='auto'.")
 
@@ -125,10 +125,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array or data frame. Rows of one group stay in the same fold."""
-        from polymargin.estimators import training
+        recipe = Recipe.of(self)
+        data = Data.of(recipe, X, y, sample_weight, groups)
+        from polymargin.estimators import training  # It imports Numba, which is slow.
 
-        recipe = training.Recipe(**self._checked_parameters())
-        data = training.Data(**self._checked_data(recipe.kernel, X, y, sample_weight, groups))
         with (
             threads.limit(self.n_jobs),
             threads.serial_blas,
@@ -165,56 +165,21 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         """The logarithm of `predict_proba`."""
         return np.asarray(log_softmax(self._fitted().log_odds(self.margins(X)), axis=1))
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A nested one, such as `kernel__gamma`, needs its part as an object."""
+        for key in params:
+            part, is_nested, _ = key.partition("__")
+            if is_nested and isinstance(name := params.get(part, getattr(self, part, None)), str):
+                raise ValueError(
+                    f"{key} needs {part} to be an object, such as kernels.Gaussian(), and not the "
+                    f"name {name!r}."
+                )
+        return super().set_params(**params)
+
     def _fitted(self) -> "Model":
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         return self._model
-
-    def _calibrates(self) -> bool:
-        return parts.is_auto(self.alpha) if parts.is_auto(self.calibrate) else bool(self.calibrate)
-
-    def _checked_parameters(self) -> dict[str, Any]:
-        validation.check_parameters(self.get_params(deep=False))
-        seed = self.random_state
-        return {
-            "loss": losses.resolve(self.loss),
-            "form": multiclass.resolve(self.multiclass),
-            "kernel": clone(kernels.resolve(self.kernel)),
-            "alpha": None if parts.is_auto(self.alpha) else float(self.alpha),
-            "calibrate": self._calibrates(),
-            "standardize": bool(self.standardize),
-            "cv": self.cv,
-            "seed": int(seed if parts.is_number(seed) else check_random_state(seed).randint(2**31)),
-            "tol": float(self.tol),
-            "max_iter": int(self.max_iter),
-            "max_memory": memory.allowance(self.max_memory),
-        }
-
-    def _checked_data(
-        self, kernel: kernels.Kernel, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> dict[str, Any]:
-        is_precomputed = isinstance(kernel, kernels.Precomputed)
-        table = tables.read(X)
-        n_rows = len(next(iter(table.values())) if isinstance(table, tables.Table) else table)
-        classes, codes = validation.encode_labels(y, n_rows)
-        weights = validation.row_weights(sample_weight, n_rows)
-        class_weights = validation.class_weights(self.class_weight, classes, codes, weights)
-        if groups is not None:
-            validation.check_length("groups", groups := np.asarray(groups), n_rows)
-        allows_missing = self.missing == "impute" and not is_precomputed
-        columns = tables.Columns.learn(table, weights * class_weights[codes] > 0, allows_missing)
-        matrix = columns.encode(table, type(self).__name__)
-        if is_precomputed:
-            validation.check_kernel_matrix(matrix)
-        return {
-            "columns": columns,
-            "X": matrix,
-            "classes": classes,
-            "codes": codes,
-            "weights": weights,
-            "class_weights": class_weights,
-            "groups": groups,
-        }
 
     def _adopt(self, model: "Model") -> None:
         """Replace any earlier fit with `model`, and publish its parts."""

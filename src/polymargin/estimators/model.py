@@ -9,6 +9,7 @@ from polymargin import kernels, tables
 from polymargin.arrays import Array
 from polymargin.bases.functions import Function
 from polymargin.calibration import Calibration, by_class
+from polymargin.scaling import Scaling
 
 _BATCH_CELLS = 2**22
 
@@ -32,7 +33,7 @@ class Model:
 
     classes: Array
     columns: tables.Columns
-    scaling: tables.Scaling | None  # None for a precomputed kernel.
+    scaling: Scaling | None  # None for a precomputed kernel.
     kernel: kernels.Kernel
     alpha: float
     support: Array | None  # The caller's rows; None for the linear kernel.

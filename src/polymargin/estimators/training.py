@@ -1,60 +1,28 @@
 """From checked data to a fitted `Model`. Importing this module is what imports Numba."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from polymargin import kernels, memory, parts, tables
+from polymargin import kernels, memory, parts
 from polymargin.arrays import Array
 from polymargin.bases import functions
 from polymargin.calibration import Calibration, by_class
+from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Evidence, Model
-from polymargin.losses import Hinge
-from polymargin.multiclass import Form
 from polymargin.sample import Sample
+from polymargin.scaling import Scaling
 from polymargin.solvers import Settings, Solution
 from polymargin.tuning import folds
 from polymargin.tuning.cross_validation import CrossValidation, Outcome
 from polymargin.tuning.task import Candidate, Task
 
 
-@dataclass(frozen=True)
-class Data:
-    """The caller's rows, checked and encoded."""
-
-    columns: tables.Columns
-    X: Array
-    classes: Array
-    codes: Array
-    weights: Array
-    class_weights: Array
-    groups: Array | None
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """An estimator's parameters, checked and resolved."""
-
-    loss: Hinge
-    form: Form
-    kernel: kernels.Kernel
-    alpha: float | None  # None means tune it.
-    calibrate: bool
-    standardize: bool
-    cv: Any
-    seed: int
-    tol: float
-    max_iter: int
-    max_memory: int
-
-
 def train(recipe: Recipe, data: Data, report: Callable[[str], None]) -> Model:
     """Tune and calibrate if the recipe says so, then fit to all rows."""
     task, scaling = _prepare(recipe, data)
     candidate, outcome = _first_candidate(recipe, task), None
-    if recipe.alpha is None or recipe.calibrate:
+    if recipe.needs_folds:
         splits = folds.make(task.sample, recipe.cv, data.X, data.codes, data.groups, recipe.seed)
         validation = CrossValidation(task, splits, report)
         if recipe.alpha is None:
@@ -79,42 +47,36 @@ def train(recipe: Recipe, data: Data, report: Callable[[str], None]) -> Model:
         _in_callers_order(solution.intercept[None], sample, n_classes, absent=-np.inf)[0],
         _calibration(outcome, sample, n_classes) if outcome and recipe.calibrate else None,
         data.class_weights,
-        Evidence(
-            solution.objective, solution.gap, bool(solution.gap <= recipe.tol), solution.n_iter
-        ),
+        Evidence(solution.objective, solution.gap, solution.gap <= recipe.tol, solution.n_iter),
         outcome.results if outcome else {},
     )
 
 
-def _prepare(recipe: Recipe, data: Data) -> tuple[Task, tables.Scaling | None]:
-    is_precomputed = isinstance(recipe.kernel, kernels.Precomputed)
+def _prepare(recipe: Recipe, data: Data) -> tuple[Task, Scaling | None]:
     n_classes = int(np.count_nonzero(data.class_weights))
-    # Four copies of X, and six arrays by row and class for each solution held at once.
-    n_solutions = 1 if recipe.alpha is not None and not recipe.calibrate else 8
-    cells = len(data.X) * (6 * n_solutions * n_classes + 16) + 4 * data.X.size * (
-        not is_precomputed
-    )
-    spare = memory.spare(recipe.max_memory, 8 * cells, data.X.shape, n_classes)
-
-    weights = data.weights * (data.class_weights[data.codes] > 0)
-    if is_precomputed:  # Equal rows of the kernel have equal products with any vector.
-        probe = np.random.default_rng(0).random(len(data.X))
-        sample = Sample.of(
-            np.einsum("ij,j->i", data.X, probe)[:, None], data.codes, weights, keep_order=True
-        )
+    settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, n_classes))
+    if recipe.is_precomputed:
+        # Equal rows of the kernel have equal products with any vector.
+        fingerprints = np.einsum("ij,j->i", data.X, np.random.default_rng(0).random(len(data.X)))
+        sample = Sample.of(fingerprints[:, None], data.codes, data.weights, keep_order=True)
         X = data.X if len(sample.rows) == len(data.X) else data.X[np.ix_(sample.rows, sample.rows)]
         scaling = None
     else:
-        sample = Sample.of(data.X, data.codes, weights)
-        X, total = (
-            data.X[sample.rows],
-            sample.weights() * data.class_weights[data.codes[sample.rows]],
-        )
-        scaling = tables.Scaling.learn(X, total, recipe.standardize & ~data.columns.is_indicator)
+        sample = Sample.of(data.X, data.codes, data.weights)
+        X = data.X[sample.rows]
+        weights = sample.weights() * data.class_weights[data.codes[sample.rows]]
+        scaling = Scaling.learn(X, weights, recipe.standardize & ~data.columns.is_indicator)
         X = scaling.apply(X)
     terms = recipe.form.terms(recipe.loss, n_classes)
-    settings = Settings(recipe.tol, recipe.max_iter, spare)
     return Task(X, sample, terms, data.class_weights[sample.classes], settings), scaling
+
+
+def _spare_memory(recipe: Recipe, data: Data, n_classes: int) -> int:
+    """What is left after four copies of X, and six arrays by row and class for each solution."""
+    n_solutions = 8 if recipe.needs_folds else 1
+    copies = 0 if recipe.is_precomputed else 4 * data.X.size
+    n_floats = copies + len(data.X) * (6 * n_solutions * n_classes + 16)
+    return memory.spare(recipe.max_memory, 8 * n_floats, data.X.shape, n_classes)
 
 
 def _first_candidate(recipe: Recipe, task: Task) -> Candidate:
@@ -122,22 +84,22 @@ def _first_candidate(recipe: Recipe, task: Task) -> Candidate:
     kernel, X = recipe.kernel, task.X
     weights = task.sample.weights() * task.class_weights[task.sample.labels]
     weights /= weights.sum()
-    spread = 0.5
-    if isinstance(kernel, kernels.Precomputed):
-        spread = (
-            float(weights @ X.diagonal() - weights @ X @ weights) if recipe.alpha is None else 1
-        )
-    elif isinstance(kernel, kernels.Linear):
-        variances = np.einsum("i,ij,ij->j", weights, X, X)
-        # The median, so that one column on a huge scale does not start the search far away.
-        spread = (
-            float(np.median(variances[variances > 0]) * np.count_nonzero(variances))
-            if variances.any()
-            else 1
-        )
-    elif isinstance(kernel, kernels.Gaussian) and parts.is_auto(kernel.gamma):
+    if isinstance(kernel, kernels.Gaussian) and parts.is_auto(kernel.gamma):
         kernel = kernels.Gaussian(1 / (float(weights @ np.einsum("ij,ij->i", X, X)) or 1.0))
-    return Candidate(kernel, recipe.alpha or (spread if spread > 0 else 1.0) / len(X))
+    return Candidate(kernel, recipe.alpha or _feature_variance(kernel, X, weights) / len(X))
+
+
+def _feature_variance(kernel: kernels.Kernel, X: Array, weights: Array) -> float:
+    """Roughly how far rows lie from their mean in feature space, squared: alpha's natural unit."""
+    if isinstance(kernel, kernels.Gaussian):
+        return 0.5
+    if isinstance(kernel, kernels.Precomputed):
+        variances = np.array([weights @ X.diagonal() - weights @ X @ weights])
+    else:
+        variances = np.einsum("i,ij,ij->j", weights, X, X)
+    variances = variances[variances > 0]
+    # The median, so that one column on a huge scale does not start the search far away.
+    return float(np.median(variances)) * len(variances) if len(variances) else 1.0
 
 
 def _function(

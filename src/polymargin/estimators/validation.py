@@ -1,5 +1,6 @@
 """Checks of parameters, labels and weights, made before any long work."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -57,7 +58,7 @@ _RULES = {
 }
 
 
-def check_parameters(parameters: dict[str, Any]) -> None:
+def check_parameters(parameters: Mapping[str, Any]) -> None:
     """Refuse a shared parameter whose value has no meaning."""
     for name, (expected, is_valid) in _RULES.items():
         if name in parameters and not is_valid(parameters[name]):

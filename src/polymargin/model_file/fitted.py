@@ -10,7 +10,8 @@ from polymargin.bases import functions
 from polymargin.calibration import Calibration
 from polymargin.estimators.model import Evidence, Model
 from polymargin.model_file import parameters
-from polymargin.tables import Columns, Scaling
+from polymargin.scaling import Scaling
+from polymargin.tables import Columns
 
 
 def describe(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:

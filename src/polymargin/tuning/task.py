@@ -38,23 +38,19 @@ class Task:
     ) -> list[Solution]:
         """A solution for each weighting of the sample, found side by side on one basis."""
         for_basis = settings.max_memory // 4
-        if self._basis is None or candidate.kernel != self._kernel:
-            self._basis = None  # Free the old one first.
-            self._basis, self._kernel = (
-                bases.build(candidate.kernel, self.X, for_basis),
-                candidate.kernel,
-            )
-        basis, labels = self._basis, self.sample.labels
-        share = (settings.max_memory - for_basis) // min(threads.count(), len(weightings))
+        basis, labels = self._basis_of(candidate.kernel, for_basis), self.sample.labels
+        n_at_once = min(threads.count(), len(weightings))
+        each = replace(settings, max_memory=(settings.max_memory - for_basis) // n_at_once)
 
         def fit(index: int) -> Solution:
             weights = weightings[index] * self.class_weights[labels]
             problem = Problem(self.terms, labels, weights, candidate.alpha)
-            return solve(
-                problem,
-                basis,
-                replace(settings, max_memory=share),
-                starts[index] if starts else None,
-            )
+            return solve(problem, basis, each, starts[index] if starts else None)
 
         return threads.run(fit, range(len(weightings)))
+
+    def _basis_of(self, kernel: kernels.Kernel, max_memory: int) -> bases.Basis:
+        if self._basis is None or kernel != self._kernel:
+            self._basis = None  # Free the old one first.
+            self._basis, self._kernel = bases.build(kernel, self.X, max_memory), kernel
+        return self._basis

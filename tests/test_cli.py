@@ -118,6 +118,8 @@ SAVED_AS = {
     "padded title": (lambda t: "Survey of 2026,,,\n,,,\n" + as_text(t), []),
     "trailing commas": (lambda t: as_text(t).replace("\n", ",\n"), []),
     "row numbers": (lambda t: t.to_csv(), []),
+    "dates": (lambda t: as_text(t.assign(day="30.01.2024", when="2024-01-30 10:00")), []),
+    "empty column": (lambda t: as_text(t.assign(remarks="")), []),
     "NA": (lambda t: as_text(t, na_rep="NA"), []),
     "own marker": (lambda t: as_text(t, na_rep="-999"), ["--na", "-999"]),
     "thousands": (with_thousands, []),
@@ -151,7 +153,29 @@ def test_identifiers_are_left_out_unless_kept(fit, frame):
 
 
 def test_lookalike_labels_are_pointed_out(fit, frame):
-    assert "look alike but count apart: 'None', 'none'" in fit(with_cell(frame, "kind", "none")).err
+    notes = fit(with_cell(frame, "kind", "none")).err
+    assert "look alike but count apart: '01', '1.0', 'None', 'none'" in notes
+    assert "one row each, perhaps a slip: 'none'" in notes
+
+
+def test_predict_reads_marks_as_fit_did(run, fit, frame):
+    fit(as_text(frame, sep=";", decimal=",", na_rep="-999"), "--na", "-999")
+    Path("marks.csv").write_text("size;depth;site\n2.500;-999;north\n")
+    Path("plain.csv").write_text("size,depth,site\n2500.0,,north\n")
+    marks, plain = (
+        run("predict", "model", f, "--probabilities") for f in ("marks.csv", "plain.csv")
+    )
+    assert marks.code == 0
+    assert marks == plain
+
+
+@pytest.mark.parametrize("levels", [[1.0, 2.0, np.nan], ["NA", " AS", "EU"]], ids=str)
+def test_levels_of_a_python_model_are_recognised(run, levels):
+    y = np.arange(60) % 3
+    X = pd.DataFrame({"code": pd.Categorical(levels)[y], "other": 1})
+    save(MarginClassifier(missing="impute").fit(X, y), "model")
+    X.to_csv("new.csv", index=False)
+    assert run("predict", "model", "new.csv").out.split()[1:] == list(y.astype(str))
 
 
 def with_cell(table, column, value):
@@ -171,7 +195,7 @@ def with_cell(table, column, value):
         (lambda t: t, ["--drop", "zzz"], "no column 'zzz'. Its columns are 'size'"),
         (lambda t: t.rename(columns={"depth": "size"}), [], "more than one column named 'size'"),
         (lambda t: with_cell(t, "depth", "deep"), [], "line 8 has 'deep'"),
-        (lambda t: with_cell(t, "depth", "inf"), [], "infinity in these columns: 'depth'"),
+        (lambda t: with_cell(t, "depth", "inf"), [], "line 8 has 'inf'"),
         (
             lambda t: t.assign(depth="$" + t["size"].astype(str)),
             [],
@@ -187,6 +211,7 @@ def with_cell(table, column, value):
         (lambda t: as_text(t).replace("north", "north,east", 1), [], "line 3 has 5 cells"),
         (lambda t: as_text(t) + "Total,5\n", [], "line 62 has 2 cells"),
         (lambda t: as_text(t).replace(",None", ',"None', 1), [], "check the quotes from line 4"),
+        (lambda t: t.assign(w=t.depth.abs()), ["--weight", "w"], "empty or negative on line 6"),
         (lambda t: t, ["--alpha", "-1"], "alpha must be"),
         (lambda t: t, ["--out", "nowhere/model"], "does not exist"),
         (lambda t: t, ["--out", "data.csv"], "will not be overwritten"),

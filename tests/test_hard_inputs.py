@@ -4,8 +4,10 @@ import tracemalloc
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from polymargin import MarginClassifier, kernels
 
@@ -246,3 +248,24 @@ def test_random_problems_converge(seed):
         tol=1e-4 if seed % 3 else 1e-7,
     ).fit(X, y, 10 ** rng.uniform(-2, 2, n) if seed % 2 else None)
     assert model.duality_gap_ <= model.tol
+
+
+def test_an_indefinite_kernel_is_not_reported_as_solved(blobs):
+    X, y = blobs(3)
+    with pytest.warns(ConvergenceWarning, match="positive semidefinite"):
+        MarginClassifier(kernel="precomputed", alpha=0.001).fit(np.tanh(X @ X.T), y)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda y: pd.Series(y > 0, dtype="boolean"),
+        lambda y: pd.Series(y + 2**53, dtype="Int64"),
+        lambda y: pd.Series(y.astype(str), dtype="category"),
+        lambda y: y.astype(np.dtypes.StringDType()),
+    ],
+)
+def test_labels_come_back_as_they_were_given(blobs, convert):
+    X, y = blobs(3)
+    classes = MarginClassifier(alpha=0.01).fit(X, convert(y)).classes_
+    assert repr(classes.tolist()) == repr(sorted(set(convert(y).tolist())))

@@ -83,8 +83,8 @@ def test_misleading_margins_calibrate_to_the_class_shares():
     labels = np.repeat([0, 1], [3000, 1000])
     margins = calibration.by_class((1.0 - 2 * labels)[:, None])
     fitted = calibration.fit(margins, labels, np.ones(4000), np.bincount(labels))
-    assert fitted.scale == 0
-    assert_allclose(softmax(fitted.offsets), [0.75, 0.25], atol=1e-3)
+    assert fitted.scale > 0
+    assert_allclose(softmax(fitted.scores(margins), axis=1), [[0.75, 0.25]] * 4000, atol=1e-3)
 
 
 def test_probabilities_need_calibration(blobs):
@@ -123,3 +123,45 @@ def test_verbose_shows_a_bar_on_standard_error(blobs, capsys):
     printed = capsys.readouterr()
     assert "fitted" in printed.err
     assert not printed.out
+
+
+@pytest.mark.parametrize("seed", range(50, 60))
+def test_a_hinge_that_gives_up_on_a_rare_class_still_reports_its_share(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.random(3000) < 0.05
+    X = rng.normal(size=(3000, 5)) + 1.2 * y[:, None] * np.eye(5)[0]
+    risks = MarginClassifier(kernel="linear").fit(X, y).predict_proba(X)[:, 1]
+    assert risks.mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_a_class_of_one_row_does_not_reward_memorising(blobs):
+    X, y = blobs(2, n=200, seed=4)
+    model = MarginClassifier(class_weight="balanced").fit(np.vstack([X, [[1, 0]]]), np.append(y, 2))
+    without = MarginClassifier(class_weight="balanced").fit(X, y)
+    assert model.kernel_.gamma <= 4 * without.kernel_.gamma
+
+
+def test_margins_still_decide_when_three_rows_a_class_calibrate_nothing(blobs):
+    X, y = blobs(3, n=9, seed=4)
+    assert MarginClassifier().fit(X, y).score(X, y) > 0.8
+
+
+def test_a_class_that_cv_never_tests_keeps_its_share(blobs):
+    X, y = blobs(3, n=300)
+    is_test = (np.arange(300) >= 150) & (y != 2)
+    model = MarginClassifier(cv=[(np.flatnonzero(~is_test), np.flatnonzero(is_test))]).fit(X, y)
+    assert_allclose(model.predict_proba(X).mean(axis=0), 1 / 3, atol=0.08)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(60) // 4], ids=["rows", "groups"])
+def test_class_names_do_not_matter_when_equal_rows_disagree(blobs, groups):
+    X, y = blobs(3, seed=1)
+    plain, renamed = (MarginClassifier().fit(X.round(), z, groups=groups) for z in (y, 2 - y))
+    assert_allclose(renamed.predict_proba(X)[:, ::-1], plain.predict_proba(X), atol=1e-12)
+
+
+def test_rows_of_weight_zero_do_not_shape_grouped_folds(blobs):
+    (X, y), groups = blobs(3), np.arange(60) // 3
+    weighted = MarginClassifier().fit(X, y, np.arange(60) < 12, groups)
+    deleted = MarginClassifier().fit(X[:12], y[:12], groups=groups[:12])
+    assert_allclose(weighted.predict_proba(X), deleted.predict_proba(X), atol=1e-12)

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from polymargin.arrays import Array
+
+_SCALE_PRIOR_SD, _LEAST_SCALE = 10.0, 0.001
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,22 @@ class Calibration:
     def scores(self, margins: Array) -> Array:
         return self.scale * margins + self.offsets
 
+    def shares(self, margins: Array, weights: Array) -> Array:
+        """Each class's mean probability."""
+        return np.asarray(weights @ softmax(self.scores(margins), axis=1) / weights.sum())
+
+    def matching(self, shares: Array, margins: Array, weights: Array) -> "Calibration":
+        """This with offsets moved so that `margins` give about these mean probabilities.
+
+        A few steps of proportional fitting correct a rare class, and hardly move separable ones,
+        whose means say little about their offsets.
+        """
+        moved = self
+        for _ in range(4):
+            ratios = (shares + 1e-12) / (moved.shares(margins, weights) + 1e-12)
+            moved = Calibration(self.scale, moved.offsets + np.log(ratios))
+        return moved
+
 
 def by_class(margins: Array) -> Array:
     """A column for each class: the one function f of two classes becomes (−f, f)."""
@@ -27,12 +46,13 @@ def fit(margins: Array, labels: Array, weights: Array, class_sizes: Array) -> Ca
     """Maximise the likelihood of held-out rows, by Newton's method.
 
     As in Platt's scaling, a class of N rows gives 1/(N + 2) of each label to the other classes,
-    so separable classes get a finite scale. The scale is never negative: margins that are
-    worse than useless leave only the offsets, which are then the classes' log shares.
+    so separable classes get a finite scale. A wide prior keeps the scale from magnifying margins
+    that differ only by the solver's noise, as the hinge's do when it gives up on a rare class.
+    Margins that are worse than useless leave the classes' shares, and only break ties.
     """
     margins = np.ascontiguousarray(margins.T)  # Sums over classes run faster this way.
     n_classes, n_rows = margins.shape
-    spread = float(np.sqrt(np.mean(margins.var(axis=1)))) or 1.0
+    spread = max(float(np.sqrt(np.mean(margins.var(axis=1)))), 1e-6)
     means = margins.mean(axis=1)
     margins = (margins - means[:, None]) / spread
     doubt = 1 / (class_sizes[labels] + 2)
@@ -41,20 +61,25 @@ def fit(margins: Array, labels: Array, weights: Array, class_sizes: Array) -> Ca
     weights = weights / weights.sum()
     observed = np.append(targets @ weights, np.einsum("ji,ji->i", targets, margins) @ weights)
 
+    # The scale is fitted in units of 1/spread, and the loss is a mean over rows.
+    precision = np.append(np.zeros(n_classes), (_SCALE_PRIOR_SD * spread) ** -2 / class_sizes.sum())
+
     def evaluate(point: Array) -> tuple[float, Array]:
         scores = point[-1] * margins + point[:-1, None]
         top = scores.max(axis=0)
         odds = np.exp(scores - top, out=scores)
         totals = odds.sum(axis=0)
-        return float((np.log(totals) + top) @ weights - point @ observed), odds / totals
+        loss = (np.log(totals) + top) @ weights - point @ observed + precision @ point**2 / 2
+        return float(loss), odds / totals
 
     uninformed = np.append(np.log(observed[:-1]), 0.0)
     point = uninformed
     loss, probabilities = evaluate(point)
     for _ in range(100):
         expected, covariance = _moments(probabilities, margins, weights)
-        step = np.linalg.solve(covariance + 1e-10 * np.eye(len(point)), observed - expected)
-        gain = step @ (observed - expected)
+        slope = observed - expected - precision * point
+        step = np.linalg.solve(covariance + np.diag(precision + 1e-10), slope)
+        gain = step @ slope
         if gain < 1e-9:
             break
         for length in 0.5 ** np.arange(40):
@@ -62,8 +87,8 @@ def fit(margins: Array, labels: Array, weights: Array, class_sizes: Array) -> Ca
             if trial <= loss - 0.1 * length * gain:
                 break
         point, loss = point + length * step, trial
-    if point[-1] < 0:
-        point = uninformed
+    if point[-1] < _LEAST_SCALE * spread:
+        return Calibration(_LEAST_SCALE, uninformed[:-1] - uninformed[:-1].mean())
     offsets = point[:-1] - point[-1] * means / spread
     return Calibration(float(point[-1] / spread), offsets - offsets.mean())
 

@@ -35,7 +35,7 @@ def spare(allowed: int, needed: int, shape: tuple[int, ...], n_classes: int) -> 
     if allowed < least:
         raise MemoryError(
             f"Fitting {shape[0]} rows, {shape[1]} columns and {n_classes} classes needs about "
-            f"{least / 1e6:.0f} MB, but only {allowed / 1e6:.0f} MB may be used. If the machine "
+            f"{least // 10**6 + 1} MB, but only {allowed // 10**6} MB may be used. If the machine "
             f"has it, set max_memory='{least // 10**6 + 1}MB' or more."
         )
     return allowed - needed

@@ -16,7 +16,7 @@ class Sample:
     """The distinct pairs (x, label)."""
 
     rows: Array  # The first of the caller's rows that each stands for.
-    labels: Array  # Numbered in order of appearance.
+    labels: Array  # Numbered by where each class's rows lie, not by name.
     points: Array  # The same number for pairs with the same x.
     classes: Array  # By label: the caller's code.
     owners: Array  # By the caller's row: its pair, or −1 if it has no weight.
@@ -31,22 +31,31 @@ class Sample:
         points = np.empty(len(kept), np.intp)
         starts = run_starts(keys[order])
         points[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        pairs = points * (codes.max() + 1) + codes[kept]
+        classes = _class_order(points, codes[kept])
+        label_of = np.zeros(codes.max() + 1, np.intp)
+        label_of[classes] = np.arange(len(classes))
+        pairs = points * len(classes) + label_of[codes[kept]]
         _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
         if keep_order:
             firsts, inverse = np.unique(firsts[inverse], return_inverse=True)
         owners = np.full(len(X), -1)
         owners[kept] = inverse
         rows = kept[firsts]
-        classes = codes[rows[np.sort(np.unique(codes[rows], return_index=True)[1])]]
-        label_of = np.zeros(codes.max() + 1, np.intp)
-        label_of[classes] = np.arange(len(classes))
         return cls(rows, label_of[codes[rows]], points[firsts], classes, owners, weights)
 
     def weights(self, caller_rows: Array | slice = slice(None)) -> Array:
         """The weight that these of the caller's rows give to each pair."""
         owners, weights = self.owners[caller_rows], self.row_weights[caller_rows]
         return np.bincount(owners + 1, weights, minlength=len(self.rows) + 1)[1:]
+
+
+def _class_order(points: Array, codes: Array) -> Array:
+    """The codes that occur, in the dictionary order of their classes' sorted points."""
+    n_points = len(points)
+    owners, places = np.divmod(np.unique(codes * n_points + points), n_points)
+    starts = run_starts(owners)
+    words = [run.astype(">u8").tobytes() for run in np.split(places, starts[1:-1])]
+    return owners[starts[sorted(range(len(words)), key=words.__getitem__)]]
 
 
 def _sort_keys(X: Array) -> Array:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from sklearn.utils import check_array
 from polymargin.arrays import Array
 
 MOST_LEVELS = 1000
+_PLAIN_NUMERAL = re.compile(r"[-+]?\d+(\.\d*)?")
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
@@ -24,6 +26,11 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     """The first few items, for a message."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def value_of(level: str | None) -> Decimal | str | None:
+    """The number that a level spells, or else the level."""
+    return Decimal(level) if level and _PLAIN_NUMERAL.fullmatch(level) else level
 
 
 def read(X: Any, names: Iterable[str] | None = None) -> Table | Array:
@@ -145,12 +152,15 @@ class Columns:
                     f"Column {name!r} must hold numbers, but has the text {text[0]!r}."
                 )
             return column.astype(np.float64, copy=False)
-        position = {level: code for code, level in enumerate(levels)}
         values = column if column.dtype == object else _text(column)
-        codes = np.array([position.get(value, -1) for value in values])
-        if unseen := sorted({value for value in values[codes < 0] if value is not None}):
-            message = f"Column {name!r} has levels unseen in training, which have no effect: "
-            warnings.warn(f"{message}{listing(unseen)}.", UserWarning, stacklevel=2)
+        position = {level: code for code, level in enumerate(levels)}
+        # One reader keeps the code 01 as text, and another makes it 1 or 1.0.
+        by_value = {value_of(level): code for level, code in position.items()}
+        code_of = {v: position.get(v, by_value.get(value_of(v), -1)) for v in dict.fromkeys(values)}
+        if unseen := ["(missing)" if v is None else v for v, code in code_of.items() if code < 0]:
+            message = f"Column {name!r} has levels unseen in training, and is ignored in those rows"
+            warnings.warn(f"{message}: {listing(unseen)}.", UserWarning, stacklevel=2)
+        codes = [code_of[value] for value in values]
         return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[codes]
 
     def _check_finite(self, matrix: Array) -> None:

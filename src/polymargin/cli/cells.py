@@ -15,14 +15,14 @@ from polymargin.tables import MOST_LEVELS, Table
 _TRUTH = {"true": 1.0, "false": 0.0}
 # Digits with any marks, perhaps between a sign or currency and a unit: 1,5 or $3 or 12 kg.
 _NUMBER_LIKE = re.compile(r"[^\w<>]*\d[\d.,'\s]*([eE][-+]?\d+)?\s*(%|€|\s[^\W\d]{1,3})?\)?")
+_DATE = re.compile(r"\d{1,4}([-./])\d{1,2}\1\d{1,4}(?!\d)")
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|no|number|row|key)|column 1)|.*I[dD]")
 
 Levels = Mapping[str, Iterable[str | None]]
 
 
-def table(sheet: Sheet, names: list[str], levels: Levels) -> Table:
+def table(sheet: Sheet, names: list[str], levels: Levels, decimal: str | None) -> Table:
     """The named columns: categories if they are in `levels`, and otherwise numbers."""
-    decimal = sheet.source.decimal or _decimal_mark(sheet, [n for n in names if n not in levels])
     return Table(
         (n, categories(sheet[n], levels[n]) if n in levels else _numbers(sheet, n, decimal))
         for n in names
@@ -37,7 +37,7 @@ def categories(cells: Array, known: Iterable[str | None] = ()) -> Array:
     counts, spellings = Counter(cells), dict[str, str]()
     for text in [*known, *(cell for cell, _ in counts.most_common())]:
         if text:
-            spellings.setdefault(normalize("NFKC", text), text)
+            spellings.setdefault(normalize("NFKC", text.strip()), text)
     respelled = {cell: spellings.get(normalize("NFKC", cell)) for cell in counts}
     return np.array([respelled[cell] for cell in cells], dtype=object)
 
@@ -47,8 +47,15 @@ def is_text(cells: Array) -> bool:
     if _plain_numbers(cells) is not None:
         return False
     counts = Counter(cells[cells != ""])
-    numeric = [cell for cell in counts if _NUMBER_LIKE.fullmatch(cell) or cell.lower() in _TRUTH]
+    if all(cell.lower() in _TRUTH for cell in counts):
+        return False
+    numeric = [cell for cell in counts if _NUMBER_LIKE.fullmatch(cell) and not _DATE.match(cell)]
     return 2 * sum(counts[cell] for cell in numeric) < counts.total()
+
+
+def is_dates(cells: Array) -> bool:
+    """Whether every cell starts with a date. As categories, dates say nothing of a new day."""
+    return all(_DATE.match(cell) for cell in cells if cell)
 
 
 def is_identifier(name: str, column: Array) -> bool:
@@ -64,19 +71,20 @@ def is_identifier(name: str, column: Array) -> bool:
 def _plain_numbers(cells: Array) -> Array | None:
     with suppress(ValueError):
         numbers = np.where(cells == "", "nan", cells).astype(np.float64)
-        if "_" not in "".join(cells):  # Python alone reads 1_2 as twelve.
+        # Python alone reads 1_2 as twelve, and inf as a number.
+        if "_" not in "".join(cells) and not np.isinf(numbers).any():
             return np.asarray(numbers)
     return None
 
 
-def _decimal_mark(sheet: Sheet, names: list[str]) -> str | None:
-    """The one mark under which every number can be read, if there are commas to explain."""
-    if not any("," in "".join(sheet[name]) for name in names):
-        return None
+def decimal_mark(sheet: Sheet, names: list[str], usual: str | None = None) -> str | None:
+    """The user's mark, or the only one that fits every number, or else the `usual` one."""
+    if sheet.source.decimal or not (usual or any("," in "".join(sheet[name]) for name in names)):
+        return sheet.source.decimal
     possible = {".", ","}
     for cell in {cell for name in names for cell in sheet[name]}:
         possible &= {mark for mark in ".," if _number(cell, mark) is not None} or possible
-    return possible.pop() if len(possible) == 1 else None
+    return possible.pop() if len(possible) == 1 else usual
 
 
 def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
@@ -87,7 +95,7 @@ def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
     for cell, value in values.items():
         if value is not None:
             continue
-        remedy = f"Correct it, use --na {cell!r} if it means missing, or fit with --categorical."
+        remedy = f"Correct it, or use --na {cell!r} if it means missing, --categorical or --drop."
         if any(_number(cell, mark) is not None for mark in ".,"):
             remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
         raise ValueError(
@@ -106,5 +114,6 @@ def _number(cell: str, decimal: str | None) -> float | None:
     if "_" in cell or (grouping and grouping in cell):
         return None
     with suppress(ValueError):
-        return float(cell.replace(decimal or ".", "."))
+        number = float(cell.replace(decimal or ".", "."))
+        return None if np.isinf(number) else number
     return None

@@ -2,13 +2,14 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from polymargin import files, kernels, model_file
 from polymargin.arrays import Array
 from polymargin.cli import cells, notes, reading
 from polymargin.estimators.margin import MarginClassifier
+from polymargin.estimators.model import CsvStyle
 from polymargin.tables import Table, listing
 
 
@@ -34,10 +35,14 @@ def run(model: MarginClassifier, source: reading.Source, roles: Roles, out: Path
     sheet.require(named + [name for name in roles.drop if name not in sheet.names])
     sheet = _labelled_rows(sheet, roles.target)
     labels = _labels(sheet, roles.target)
-    features = _features(sheet, roles, [n for n in sheet.names if n not in set_aside + roles.drop])
-    weights = cells.table(sheet, [roles.weight], {})[roles.weight] if roles.weight else None
+    names = _usable(sheet, roles, [n for n in sheet.names if n not in set_aside + roles.drop])
+    text = [name for name in names if name in roles.categorical or cells.is_text(sheet[name])]
+    decimal = cells.decimal_mark(sheet, [n for n in names + set_aside[1:] if n not in text])
+    features = _features(cells.table(sheet, names, dict.fromkeys(text, ()), decimal), roles)
+    weights = _weights(sheet, roles.weight, decimal) if roles.weight else None
 
     model.set_params(verbose=sys.stderr.isatty()).fit(features, labels, weights)
+    model._adopt(replace(model._fitted(), csv=CsvStyle(decimal, source.missing)))
     model_file.save(model.set_params(verbose=False), out)
     print(_summary(model, Counter(labels), out))
 
@@ -47,7 +52,10 @@ def _labelled_rows(sheet: reading.Sheet, target: str) -> reading.Sheet:
     if not has_label.any():
         raise ValueError(f"Column {target!r} has no labels.")
     if not has_label.all():
-        notes.say(f"Left out rows whose {target!r} is empty or NA: {(~has_label).sum()}.")
+        notes.say(
+            f"Left out rows whose {target!r} is empty or NA: {(~has_label).sum()}. If NA is a "
+            "class, use --na ''."
+        )
     return reading.Sheet(sheet.source, sheet.names, sheet.cells[has_label], sheet.lines[has_label])
 
 
@@ -59,20 +67,37 @@ def _labels(sheet: reading.Sheet, target: str) -> Array:
             "it holds measurements or identifiers, not classes."
         )
     notes.lookalikes(Table({target: labels}))
+    if lone := [label for label, count in Counter(labels).items() if count == 1]:
+        notes.say(f"Warning: these classes have one row each, perhaps a slip: {listing(lone)}.")
     return labels
 
 
-def _features(sheet: reading.Sheet, roles: Roles, names: list[str]) -> Table:
+def _weights(sheet: reading.Sheet, name: str, decimal: str | None) -> Array:
+    weights = cells.table(sheet, [name], {}, decimal)[name]
+    if not (weights >= 0).all():
+        line = sheet.lines[(weights >= 0).argmin()]
+        raise ValueError(f"The weight in column {name!r} is empty or negative on line {line}.")
+    return weights
+
+
+def _usable(sheet: reading.Sheet, roles: Roles, names: list[str]) -> list[str]:
     sheet.require(names)
-    text = [name for name in names if name in roles.categorical or cells.is_text(sheet[name])]
-    features = cells.table(sheet, names, dict.fromkeys(text, ()))
+    if empty := [name for name in names if not any(sheet[name])]:
+        notes.say(f"Left out as empty: {listing(empty)}.")
+    settled = empty + roles.keep + roles.categorical
+    if dates := [name for name in names if name not in settled and cells.is_dates(sheet[name])]:
+        notes.say(f"Left out as dates (make one a number of days to use it): {listing(dates)}.")
+    return [name for name in names if name not in empty + dates]
+
+
+def _features(table: Table, roles: Roles) -> Table:
     vouched = roles.keep + roles.categorical
-    if unfit := [n for n in names if n not in vouched and cells.is_identifier(n, features[n])]:
+    if unfit := [n for n in table if n not in vouched and cells.is_identifier(n, table[n])]:
         notes.say(f"Left out as identifiers (--keep uses one): {listing(unfit)}.")
-        features = Table({name: features[name] for name in names if name not in unfit})
+    features = Table({name: column for name, column in table.items() if name not in unfit})
     if not features:
-        raise ValueError(f"{sheet.source.path} has no column left to learn from.")
-    if text := [name for name in text if name in features]:
+        raise ValueError("The file has no column left to learn from.")
+    if text := [name for name, column in features.items() if column.dtype == object]:
         notes.say(f"Read as categories: {listing(text)}.")
     notes.lookalikes(features)
     notes.imputed(features)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from polymargin.tables import Table, listing
+from polymargin.tables import Table, listing, value_of
 
 
 def say(message: str) -> None:
@@ -20,10 +20,10 @@ def imputed(table: Table) -> None:
 
 
 def lookalikes(table: Table) -> None:
-    """Name categories that differ only in capitals, spaces or a full stop: typing, or meant?"""
+    """Name categories that differ only in capitals, spaces, a full stop or zeros."""
     for name, cells in table.items():
         groups = defaultdict(list)
         for level in sorted(set(cells) - {None}) if cells.dtype == object else []:
-            groups["".join(level.casefold().split()).rstrip(".")].append(level)
+            groups[value_of("".join(level.casefold().split()).rstrip("."))].append(level)
         if alike := [level for group in groups.values() if len(group) > 1 for level in group]:
             say(f"Warning: in column {name!r} these look alike but count apart: {listing(alike)}.")

@@ -13,7 +13,8 @@ import numpy as np
 from polymargin import model_file
 from polymargin.arrays import Array
 from polymargin.cli import cells, notes, reading
-from polymargin.tables import Columns, Table, listing
+from polymargin.estimators.model import Model
+from polymargin.tables import Table, listing
 
 # A sign alone, as in -1 or +ve, starts no formula that can do anything.
 _FORMULA = re.compile(r"=.|[-+@].*[(|!]", re.DOTALL)
@@ -24,7 +25,7 @@ def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> N
     model = model_file.load(path)
     if probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{path} has no probabilities: fit it with --calibrate, or no --alpha.")
-    features = _features(source, model._fitted().columns)
+    features = _features(source, model._fitted())
     spelling = _spelling(model.classes_, raw)
     output = {"prediction": [spelling[label] for label in model.predict(features)]}
     if probabilities:
@@ -37,7 +38,11 @@ def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> N
     writer.writerows(zip(*output.values(), strict=True))
 
 
-def _features(source: reading.Source, columns: Columns) -> Table:
+def _features(source: reading.Source, model: Model) -> Table:
+    columns = model.columns
+    if source.missing is None:  # As in training, where a level may have been spelled like one.
+        marks = set(reading.MISSING if model.csv.missing is None else model.csv.missing)
+        source = replace(source, missing=list(marks.difference(*filter(None, columns.levels))))
     sheet = reading.read(source, list(columns.names or []))
     if columns.names is None:  # Fitted on an array, so columns go by position.
         positions = [str(index) for index in range(len(sheet.names))]
@@ -47,7 +52,8 @@ def _features(source: reading.Source, columns: Columns) -> Table:
     names = list(columns.names or sheet.names)
     sheet.require(names)
     known = {name: levels for name, levels in zip(names, columns.levels, strict=False) if levels}
-    features = cells.table(sheet, names, known)
+    decimal = cells.decimal_mark(sheet, [n for n in names if n not in known], model.csv.decimal)
+    features = cells.table(sheet, names, known, decimal)
     if columns.allows_missing:
         notes.imputed(features)
     return features

@@ -14,7 +14,7 @@ import numpy as np
 from polymargin.arrays import Array
 from polymargin.tables import listing
 
-_MISSING = "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?"
+MISSING = "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?"
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
 
@@ -81,7 +81,7 @@ def read(source: Source, expected: list[str]) -> Sheet:
                 f"{source.path}: line {line} has {len(cells)} cells, but the header names "
                 f"{len(header)}. Correct or remove it, or quote the cell with {delimiter!r}."
             )
-    missing = frozenset(_MISSING if source.missing is None else source.missing)
+    missing = frozenset(MISSING if source.missing is None else source.missing)
     kept = [i for i, name in enumerate(header) if name or any(cells[i] for cells in rows.values())]
     table = [["" if cells[i] in missing else cells[i] for i in kept] for cells in rows.values()]
     names = [header[i] or f"column {i + 1}" for i in kept]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
@@ -84,9 +83,7 @@ class Data:
         weights = validation.row_weights(sample_weight, n_rows)
         class_weights = validation.class_weights(recipe.class_weight, classes, codes, weights)
         weights = weights * (class_weights[codes] > 0)
-        if groups is not None:
-            groups = np.asarray(groups)
-            validation.check_length("groups", groups, n_rows)
+        groups = None if groups is None else validation.encode_groups(groups, n_rows)
         allows_missing = recipe.impute and not recipe.is_precomputed
         columns = tables.Columns.learn(table, weights > 0, allows_missing)
         matrix = columns.encode(table, "this estimator")

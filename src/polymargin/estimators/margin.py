@@ -81,7 +81,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     coef_ : array of shape (k, p), or (1, p)
         For the linear kernel, in the units of X.
     support_, dual_coef_ : arrays of shape (n_support,), and (k, n_support) or (1, n_support)
-        For other kernels: the margins are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``.
+        For other kernels: the margins are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``,
+        where K sees the standardised columns if ``standardize=True``.
     """
 
     _model: "Model"

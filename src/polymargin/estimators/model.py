@@ -1,6 +1,6 @@
 """A fitted classifier: everything between new rows and their scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,14 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class CsvStyle:
+    """How the training file spelled things, where that was not the default."""
+
+    decimal: str | None = None
+    missing: list[str] | None = None
+
+
+@dataclass(frozen=True)
 class Model:
     """The function has one output for two classes, and otherwise one for each class.
 
@@ -43,9 +51,12 @@ class Model:
     class_weights: Array
     evidence: Evidence
     tuning_results: dict[str, Array]
+    csv: CsvStyle = field(default_factory=CsvStyle)
 
     def margins(self, X: Any, owner: str) -> Array:
         """The margins of the rows of X, a column for each class."""
+        if any(self.columns.levels) and not (isinstance(X, tables.Table) or hasattr(X, "columns")):
+            raise ValueError("This model has text columns, so X must be a data frame.")
         matrix = self.columns.encode(tables.read(X, self.columns.names), owner)
         values = np.empty((len(matrix), len(self.intercept)))
         step = max(_BATCH_CELLS // matrix.shape[1], 1)

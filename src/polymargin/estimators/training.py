@@ -45,7 +45,9 @@ def train(recipe: Recipe, data: Data, report: Callable[[str], None]) -> Model:
         support,
         function,
         _in_callers_order(solution.intercept[None], sample, n_classes, absent=-np.inf)[0],
-        _calibration(outcome, sample, n_classes) if outcome and recipe.calibrate else None,
+        _calibration(outcome, solution, sample, n_classes)
+        if outcome and recipe.calibrate
+        else None,
         data.class_weights,
         Evidence(solution.objective, solution.gap, solution.gap <= recipe.tol, solution.n_iter),
         outcome.results if outcome else {},
@@ -123,7 +125,13 @@ def _in_callers_order(values: Array, sample: Sample, n_classes: int, absent: flo
     return np.ascontiguousarray(arranged[:, 1:]) if n_classes == 2 else arranged
 
 
-def _calibration(outcome: Outcome, sample: Sample, n_classes: int) -> Calibration:
+def _calibration(
+    outcome: Outcome, solution: Solution, sample: Sample, n_classes: int
+) -> Calibration:
+    # The final fit's margins can sit apart from the folds', which would bias every probability.
+    fitted = outcome.calibration.matching(
+        outcome.shares, by_class(solution.margins), sample.weights()
+    )
     offsets = np.zeros(n_classes)
-    offsets[sample.classes] = outcome.calibration.offsets
-    return Calibration(outcome.calibration.scale, offsets)
+    offsets[sample.classes] = fitted.offsets
+    return Calibration(fitted.scale, offsets)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from polymargin import parts
@@ -78,7 +77,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
+    y = np.asarray(y) if hasattr(y, "to_numpy") else y  # Or nullable integers become floats.
+    y = column_or_1d(y.astype(object) if _is_variable_text(y) else y, warn=True)
     check_length("y", y, n_rows)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise ValueError(f"y contains NaN or infinity, first in row {np.isfinite(y).argmin()}.")
@@ -87,6 +87,20 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     if y.dtype.kind not in "biuUS":
         check_classification_targets(y)
     return np.unique(y, return_inverse=True)
+
+
+def _is_variable_text(y: Any) -> bool:
+    return isinstance(y, np.ndarray) and isinstance(y.dtype, np.dtypes.StringDType)
+
+
+def encode_groups(groups: Any, n_rows: int) -> Array:
+    """A number for each row's group."""
+    groups = np.asarray(groups)
+    check_length("groups", groups, n_rows)
+    try:
+        return np.unique(groups, return_inverse=True)[1]
+    except TypeError as fault:
+        raise ValueError("groups has missing values, or mixes text and numbers.") from fault
 
 
 def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
@@ -130,7 +144,12 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
     totals = np.bincount(codes, weights)
     by_class = np.ones(len(classes))
     if isinstance(class_weight, dict):
-        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+        labels = classes.tolist()
+        # A fold may lack a class, so keys that match nothing are a slip only if a class has none.
+        unknown = [key for key in class_weight if key not in labels]
+        if unknown and any(label not in class_weight for label in labels):
+            raise ValueError(f"class_weight has {listing(unknown)}, but y has {listing(labels)}.")
+        by_class = np.array([class_weight.get(label, 1) for label in labels], dtype=np.float64)
         _check_weights("class_weight", by_class)
     elif class_weight is not None:
         by_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)

@@ -8,7 +8,7 @@ from polymargin import kernels
 from polymargin.arrays import Array
 from polymargin.bases import functions
 from polymargin.calibration import Calibration
-from polymargin.estimators.model import Evidence, Model
+from polymargin.estimators.model import CsvStyle, Evidence, Model
 from polymargin.model_file import parameters
 from polymargin.scaling import Scaling
 from polymargin.tables import Columns
@@ -20,6 +20,8 @@ def describe(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
         "column_names": model.columns.names,
         "column_levels": model.columns.levels,
         "allows_missing": model.columns.allows_missing,
+        "decimal_mark": model.csv.decimal,
+        "missing_marks": model.csv.missing,
         "kernel": parameters.encode(model.kernel, "kernel"),
         "alpha": model.alpha,
         "objective": model.evidence.objective,
@@ -101,4 +103,5 @@ def rebuild(fields: dict[str, Any], arrays: dict[str, Array]) -> Model:
             fields["objective"], fields["duality_gap"], fields["converged"], fields["iterations"]
         ),
         {name: np.array(values) for name, values in fields["tuning"].items()},
+        CsvStyle(fields.get("decimal_mark"), fields.get("missing_marks")),
     )

@@ -137,7 +137,9 @@ def _conclude(point: Iterate, state: Assessment, settings: Settings, n_iter: int
         point.recompute(state.survey.ranks)
         state = point.assess(state.stretch, with_centre=False)
         doubt = point.noise(held(point.multipliers), np.float64) * point.multipliers.sum()
-        gap = state.gap + doubt / state.primal if balanced and state.primal > 0 else 1.0
+        # A negative squared norm shows a kernel for which the dual bounds nothing.
+        is_proof = balanced and state.primal > 0 and state.survey.work > -1e-8 * state.survey.reward
+        gap = state.gap + doubt / state.primal if is_proof else 1.0
     support, coef = point.coef()
     return Solution(
         support,

@@ -8,7 +8,7 @@ import numpy as np
 
 from polymargin import kernels
 from polymargin.arrays import Array
-from polymargin.calibration import Calibration
+from polymargin.calibration import Calibration, by_class
 from polymargin.solvers import Solution
 from polymargin.tuning.folds import Fold
 from polymargin.tuning.held_out import HeldOut, Scores
@@ -29,6 +29,7 @@ class Outcome:
     candidate: Candidate
     start: Solution  # Of one fold, from which the fit to all rows can start.
     calibration: Calibration
+    shares: Array  # The mean probabilities that it gives the folds' models, over all rows.
     results: dict[str, Array]
 
 
@@ -43,8 +44,8 @@ class CrossValidation:
 
     def __init__(self, task: Task, folds: list[Fold], report: Callable[[str], None]) -> None:
         self.task, self.folds, self.report = task, folds, report
-        self._all = HeldOut(folds, task.sample.labels, task.class_weights)
-        self._heat = HeldOut(folds[:_HEAT_FOLDS], task.sample.labels, task.class_weights)
+        self._all = HeldOut(folds, task.sample, task.class_weights)
+        self._heat = HeldOut(folds[:_HEAT_FOLDS], task.sample, task.class_weights)
 
     def tune(self, start: Candidate, *, tune_width: bool) -> Outcome:
         """Search from `start` for the best alpha and, with `tune_width`, gamma."""
@@ -73,7 +74,9 @@ class CrossValidation:
         """Fit probabilities to the candidate's held-out margins."""
         self.report("calibrating")
         solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
-        return Outcome(candidate, solutions[0], self._all.calibrate(solutions), {})
+        fitted, weights = self._all.calibrate(solutions), self.task.sample.weights()
+        shares = [fitted.shares(by_class(fit.margins), weights) for fit in solutions]
+        return Outcome(candidate, solutions[0], fitted, np.mean(shares, axis=0), {})
 
     def _try(self, candidate: Candidate, best: _Trial | None) -> _Trial:
         starts = best.solutions if best else []

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import check_cv
 
 from polymargin.arrays import Array
 from polymargin.sample import Sample
@@ -17,51 +17,57 @@ class Fold(NamedTuple):
 
     train: Array
     test: Array
+    is_fair: Array  # By label: whether its test rows are really held out.
 
 
 def make(sample: Sample, cv: Any, X: Array, y: Array, groups: Any, seed: int) -> list[Fold]:
     """The folds that `cv` asks for: by default, five stratified ones."""
     if cv is None or isinstance(cv, Integral):
         n_folds = _DEFAULT_FOLDS if cv is None else int(cv)
-        if groups is None:
-            splits = _stratified(sample, n_folds, np.random.default_rng(seed))
-        else:
-            splits = _grouped(y, groups, n_folds, seed)
+        splits = _stratified(sample, groups, n_folds, np.random.default_rng(seed))
     else:
         splits = check_cv(cv, y, classifier=True).split(X, y, groups)
-    folds = [_fold(sample, np.asarray(train), np.asarray(test)) for train, test in splits]
+    try:
+        folds = [_fold(sample, train, test) for train, test in splits if len(test)]
+    except IndexError as fault:
+        raise ValueError(f"cv must give positions of rows in X: {fault}") from fault
     if not (folds := [fold for fold in folds if fold.test.any()]):
         raise ValueError("cv holds out no row of positive weight.")
+    # Calibration needs to see every class, so one that is never held out shows its training rows.
+    is_tested = np.bincount(sample.labels, sum(fold.test for fold in folds)) > 0
+    train, test, is_fair = folds[0]
+    folds[0] = Fold(train, np.where(is_tested[sample.labels], test, train), is_fair & is_tested)
     return folds
 
 
-def _fold(sample: Sample, train_rows: Array, test_rows: Array) -> Fold:
-    train = sample.weights(train_rows)
+def _fold(sample: Sample, train_rows: Any, test_rows: Any) -> Fold:
+    train = sample.weights(np.asarray(train_rows))
     # A class that would be held out whole stays in, or the fold would pose another problem.
-    is_absent = np.bincount(sample.labels, train) == 0
-    return Fold(
-        np.where(is_absent[sample.labels], sample.weights(), train), sample.weights(test_rows)
-    )
-
-
-def _grouped(y: Array, groups: Any, n_folds: int, seed: int) -> Any:
-    n_folds = min(n_folds, len(np.unique(groups)))
-    if n_folds < 2:
-        raise ValueError("Cross-validation needs at least two different groups.")
-    return StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed).split(y, y, groups)
+    is_trained = np.bincount(sample.labels, train) > 0
+    train = np.where(is_trained[sample.labels], train, sample.weights())
+    return Fold(train, sample.weights(np.asarray(test_rows)), is_trained)
 
 
 def _stratified(
-    sample: Sample, n_folds: int, rng: np.random.Generator
+    sample: Sample, groups: Array | None, n_folds: int, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
-    """Shuffle each class and deal it round the folds, keeping copies of a row together."""
+    """Shuffle each class and deal it round the folds, keeping groups or copies together.
+
+    Rows dealt together count as the rarest class among them.
+    """
     rows = np.flatnonzero(sample.owners >= 0)
-    rows = rows[np.argsort(sample.owners[rows], kind="stable")]
+    rarity = np.argsort(np.argsort(np.bincount(sample.labels), kind="stable"))[sample.labels]
+    rows = rows[np.lexsort((sample.owners[rows], rarity[sample.owners[rows]]))]
     owners = sample.owners[rows]
-    units = np.arange(len(rows)) if _repeats_are_natural(sample) else sample.points[owners]
+    if groups is not None:
+        units = groups[rows]
+    else:
+        units = np.arange(len(rows)) if _repeats_are_natural(sample) else sample.points[owners]
     _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
-    order = rng.permutation(len(firsts))
-    order = order[np.argsort(sample.labels[owners[firsts]][order], kind="stable")]
+    if groups is not None and len(firsts) < 2:
+        raise ValueError("Cross-validation needs at least two different groups.")
+    order = rng.permutation(np.argsort(firsts))
+    order = order[np.argsort(rarity[owners[firsts]][order], kind="stable")]
     fold_of = (np.argsort(order) % n_folds)[units]
     return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(n_folds)]
 

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from polymargin import calibration
 from polymargin.arrays import Array
+from polymargin.sample import Sample
 from polymargin.solvers import Solution
 from polymargin.tuning.folds import Fold
 
@@ -27,16 +28,18 @@ class HeldOut:
     ones than the hinge loss, which also judges the margins' scale, or than the noisy error count.
     """
 
-    def __init__(self, folds: Sequence[Fold], labels: Array, class_weights: Array) -> None:
+    def __init__(self, folds: Sequence[Fold], sample: Sample, class_weights: Array) -> None:
         self._rows = [np.flatnonzero(fold.test) for fold in folds]
-        self._labels = labels[np.concatenate(self._rows)]
-        self._weights = np.concatenate([fold.test[fold.test > 0] for fold in folds])
-        importance = self._weights * class_weights[self._labels]
-        self._importance = importance / importance.sum()
+        self._labels = labels = sample.labels[np.concatenate(self._rows)]
+        weights = np.concatenate([fold.test[fold.test > 0] for fold in folds])
         # A weight counts as that many rows, unless the weights are scaled down.
-        self._class_sizes = np.bincount(
-            self._labels, np.maximum(self._weights, 1), len(class_weights)
-        )
+        self._class_sizes = np.bincount(labels, np.maximum(weights, 1), len(class_weights))
+        # Whichever rows were held out, the classes keep the shares that they have in the sample.
+        totals = np.bincount(sample.labels, sample.weights())
+        self._weights = weights * totals[labels] / np.bincount(labels, weights)[labels]
+        is_fair = np.concatenate([fold.is_fair[sample.labels[fold.test > 0]] for fold in folds])
+        importance = self._weights * class_weights[labels] * (is_fair | ~is_fair.any())
+        self._importance = importance / importance.sum()
 
     def __len__(self) -> int:
         return len(self._labels)

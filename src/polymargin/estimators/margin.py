@@ -204,7 +204,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
     def _warn_unconverged(self) -> None:
         if self.n_iter_ >= self.max_iter:
-            cause = "Raise max_iter, or alpha."
+            cause = f"Raise max_iter, or {'max_memory' if self.max_memory else 'alpha'}."
         elif isinstance(self.kernel_, kernels.Precomputed):
             cause = "The kernel may not be positive semidefinite, or alpha is tiny for its scale."
         elif not self.standardize:

@@ -45,6 +45,7 @@ class _Rounds:
         self.point, self.settings = point, settings
         self.state = point.assess(1.0)
         self.count = self.n_idle = 0
+        self._marked_dual = 0.0
         self._best_gap = self._ceiling = self._tolerance = np.inf
         first_size = int(_FIRST_SIZE * np.sqrt(point.h.shape[1]))  # More margins, smaller blocks.
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
@@ -54,19 +55,18 @@ class _Rounds:
     def advance(self) -> None:
         """Run one round."""
         self.count += 1
-        point, before = self.point, self.state
-        working_set = self._choose()
+        before, working_set = self.state, self._choose()
         # The gap shrinks with the violation, so solving far past what closes it is wasted.
         enough = 0.4 * min(self.settings.tol / max(before.gap, 1e-300), 1)
         is_complete = before.survey.n_violating < 0.02 * before.survey.n_free
         usual = before.survey.worst * max(0.01 if is_complete else 0.1, enough)
         self._tolerance = max(min(usual, self._ceiling), before.survey.worst / 100)
-        spare_memory = self.settings.max_memory - self._capacity
-        settled = working_set.improve(
-            point, self._reserve(working_set.nbytes), self._tolerance, spare_memory
-        )
+        buffer, spare = self._reserve(working_set.nbytes), self.settings.max_memory - self._capacity
+        self._react(before, settled=working_set.improve(self.point, buffer, self._tolerance, spare))
 
-        after = self._assess()
+    def _react(self, before: Assessment, *, settled: bool) -> None:
+        """Assess the round, and cure what held it back."""
+        point, after = self.point, self._assess()
         if after.imbalance > max(before.imbalance / 2, 10 * abs(after.primal - after.dual)):
             point.stiffness *= 4  # A class of tiny weight pulls too weakly on its intercept.
         if not settled and after.gap > self._best_gap:
@@ -75,8 +75,10 @@ class _Rounds:
             point.sharpen()
             after = self._assess()
         self.n_idle += 1
-        if after.gap < 0.98 * self._best_gap:
-            self._best_gap, self.n_idle = after.gap, 0
+        # While the support is still growing, the gap stays near 1 and only the dual shows progress.
+        if after.gap < 0.98 * self._best_gap or after.dual > 1.05 * self._marked_dual:
+            self._best_gap, self.n_idle = min(after.gap, self._best_gap), 0
+            self._marked_dual = max(after.dual, self._marked_dual)
         elif self.n_idle == _FLOAT32_PATIENCE and self._best_gap < 0.5:
             point.sharpen()
             self._assess()
@@ -109,10 +111,9 @@ class _Rounds:
     def _reserve(self, nbytes: int) -> Array:
         """Memory for blocks. Pages cost most when first touched, so one large buffer is reused."""
         if nbytes > len(self._buffer):
-            self._buffer = np.empty(0, np.uint8)
-            self._buffer = aligned_empty(
-                max(min(16 * nbytes, self._capacity), nbytes) // 8 * 8, np.uint8
-            )
+            size = max(min(16 * nbytes, self._capacity), nbytes) // 8 * 8
+            del self._buffer  # Free the old one first.
+            self._buffer = aligned_empty(size, np.uint8)
         return self._buffer
 
 

@@ -13,3 +13,8 @@ def run_starts(values: Array) -> Array:
     is_start = np.ones(len(values) + 1, dtype=bool)
     is_start[1:-1] = values[1:] != values[:-1]
     return np.flatnonzero(is_start)
+
+
+def run_numbers(starts: Array) -> Array:
+    """For each element, which of the runs that begin at `starts` it is in."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))

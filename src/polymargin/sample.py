@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polymargin.arrays import Array, run_starts
+from polymargin.arrays import Array, run_numbers, run_starts
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Sample:
         keys = _sort_keys(X[kept] if len(kept) < len(X) else X)
         order = np.argsort(keys, kind="stable")
         points = np.empty(len(kept), np.intp)
-        starts = run_starts(keys[order])
-        points[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        points[order] = run_numbers(run_starts(keys[order]))
         classes = _class_order(points, codes[kept])
         label_of = np.zeros(codes.max() + 1, np.intp)
         label_of[classes] = np.arange(len(classes))

@@ -61,13 +61,14 @@ def _labelled_rows(sheet: reading.Sheet, target: str) -> reading.Sheet:
 
 def _labels(sheet: reading.Sheet, target: str) -> Array:
     labels = cells.categories(sheet[target])
-    if len(set(labels)) > max(len(labels) / 2, 20):
+    counts = Counter(labels)
+    if len(counts) > max(len(labels) / 2, 20):
         raise ValueError(
-            f"Column {target!r} has {len(set(labels))} different values in {len(labels)} rows, so "
+            f"Column {target!r} has {len(counts)} different values in {len(labels)} rows, so "
             "it holds measurements or identifiers, not classes."
         )
     notes.lookalikes(Table({target: labels}))
-    if lone := [label for label, count in Counter(labels).items() if count == 1]:
+    if lone := [label for label, count in counts.items() if count == 1]:
         notes.say(f"Warning: these classes have one row each, perhaps a slip: {listing(lone)}.")
     return labels
 

@@ -25,11 +25,13 @@ def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> N
     model = model_file.load(path)
     if probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{path} has no probabilities: fit it with --calibrate, or no --alpha.")
-    features = _features(source, model._fitted())
+    fitted = model._fitted()
+    features = _features(source, fitted)
     spelling = _spelling(model.classes_, raw)
-    output = {"prediction": [spelling[label] for label in model.predict(features)]}
+    margins = model.margins(features)
+    output = {"prediction": [spelling[label] for label in fitted.predictions(margins)]}
     if probabilities:
-        for label, chances in zip(model.classes_, model.predict_proba(features).T, strict=True):
+        for label, chances in zip(model.classes_, fitted.probabilities(margins).T, strict=True):
             output[f"probability_{label}"] = [f"{chance:.9g}" for chance in chances]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -4,7 +4,7 @@ import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
@@ -151,15 +151,12 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return self._fitted().predictions(self.margins(X))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. `predict` is their argmax unless `class_weight` is set."""
-        return np.asarray(softmax(self._fitted().log_odds(self.margins(X)), axis=1))
+        return self._fitted().probabilities(self.margins(X))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from polymargin import kernels, tables
 from polymargin.arrays import Array
@@ -74,6 +75,16 @@ class Model:
         return np.where(
             is_possible, self.calibration.scores(np.where(is_possible, margins, 0)), -np.inf
         )
+
+    def probabilities(self, margins: Array) -> Array:
+        """The probability of each class."""
+        return np.asarray(softmax(self.log_odds(margins), axis=1))
+
+    def predictions(self, margins: Array) -> Array:
+        """The class with the highest score."""
+        scores = self.decision(margins)
+        codes = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes[codes]
 
     def decision(self, margins: Array) -> Array:
         """The score whose largest entry is the prediction; for two classes, that of the second."""

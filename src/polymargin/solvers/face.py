@@ -7,7 +7,7 @@ In each group one holder, the room if there is any, is the *pivot*: it gives wha
 import numpy as np
 from scipy.linalg import lapack
 
-from polymargin.arrays import Array, run_starts
+from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.compiling import compiled
 from polymargin.solvers.ascent import State, Subproblem, jump
 
@@ -27,7 +27,7 @@ def work(dimension: int) -> float:
 
 def step(sub: Subproblem, now: State) -> None:
     """Maximise the dual on the face, pinning each multiplier that reaches a bound on the way."""
-    group_of = np.repeat(np.arange(len(now.room)), np.diff(sub.starts))
+    group_of = run_numbers(sub.starts)
     holders = np.flatnonzero(now.multipliers)
     pivot_of = np.full(len(now.room), -1)
     pivot_of[group_of[holders]] = holders

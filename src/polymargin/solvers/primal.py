@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from polymargin import threads
-from polymargin.arrays import Array, run_starts
+from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution, held
@@ -69,7 +69,7 @@ class _Lagrangian:
         stride = max(len(entries) // max(8 * size, 10**9 // size**2), 1)
         if stride > 1:
             starts = run_starts(entries // problem.shape[1])
-            entries = entries[np.repeat(np.arange(len(starts) - 1) % stride == 0, np.diff(starts))]
+            entries = entries[run_numbers(starts) % stride == 0]
         rows, directions = problem.locate(entries)[0], problem.directions(entries)
         groups = entries // problem.group_size
         if problem.terms.largest_only and len(entries):
@@ -132,7 +132,7 @@ def solve(
         lagrangian.sharpness = _WARM
     margins = lagrangian.margins(weights)
     answer = lagrangian.answer(margins, margins, 0.0)
-    n_iter = 0
+    n_iter, proven = 0, None
     while n_iter < settings.max_iter:
         n_iter += 1
         gradient = lagrangian.gradient(weights)
@@ -142,14 +142,18 @@ def solve(
             answer = lagrangian.search(weights, step, margins, slope)
         objective = answer.loss + np.sum(weights[:-1] ** 2) / 2
         allowed = settings.tol * objective
-        if answer.slack - slope <= allowed and objective - lagrangian.lower_bound() <= allowed:
-            break
+        if answer.slack - slope <= allowed:
+            bound = lagrangian.lower_bound()
+            if objective - bound <= allowed:
+                proven = bound
+                break
         if answer.slack > allowed / 2 and -slope <= 0.1 * answer.travel:
             lagrangian.anchors = lagrangian.multipliers.copy()
             lagrangian.sharpness = min(3 * lagrangian.sharpness, _SHARPEST)
             answer = lagrangian.answer(margins, margins, 0.0)
         elif -slope <= 1e-28 * objective:
             break  # Only rounding is left.
+    bound = lagrangian.lower_bound() if proven is None else proven
     coef = weights @ lagrangian.code.T
     return Solution(
         None,
@@ -159,7 +163,7 @@ def solve(
         lagrangian.multipliers,
         problem.alpha,
         float(objective * problem.unit),
-        float(min(abs(1 - lagrangian.lower_bound() / objective), 1.0)),
+        float(min(abs(1 - bound / objective), 1.0)),
         n_iter,
     )
 

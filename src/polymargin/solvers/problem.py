@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polymargin.arrays import Array, run_starts
+from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.multiclass import Terms
 
 
@@ -76,7 +76,7 @@ class Problem:
         """The rows that sorted `entries` touch, and the coefficients that they give those rows."""
         rows, cells = self.locate(entries)
         starts, width = run_starts(rows), self.terms.n_margins + 1
-        lines = np.repeat(np.arange(len(starts) - 1) * width, np.diff(starts))
+        lines = run_numbers(starts) * width
         sums = np.zeros((len(starts) - 1, width))
         np.add.at(sums.ravel(), lines + self.terms.plus.ravel()[cells], multipliers)
         np.add.at(sums.ravel(), lines + self.terms.minus.ravel()[cells], -multipliers)

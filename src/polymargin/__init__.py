@@ -4,14 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polymargin import kernels, losses, multiclass
+    from polymargin import kernels, losses, metrics, multiclass
+    from polymargin.estimators.likelihood import LikelihoodClassifier
     from polymargin.estimators.margin import MarginClassifier
+    from polymargin.estimators.regressor import KernelRegressor
+    from polymargin.estimators.rejecting import RejectingClassifier
     from polymargin.model_file import load, save
 
 __version__ = "0.1.0"
-__all__ = ["MarginClassifier", "kernels", "load", "losses", "multiclass", "save"]
+__all__ = [
+    "KernelRegressor",
+    "LikelihoodClassifier",
+    "MarginClassifier",
+    "RejectingClassifier",
+    "kernels",
+    "load",
+    "losses",
+    "metrics",
+    "multiclass",
+    "save",
+]
 
-_HOMES = {"MarginClassifier": "estimators.margin", "load": "model_file", "save": "model_file"}
+_HOMES = {
+    "KernelRegressor": "estimators.regressor",
+    "LikelihoodClassifier": "estimators.likelihood",
+    "MarginClassifier": "estimators.margin",
+    "RejectingClassifier": "estimators.rejecting",
+    "load": "model_file",
+    "save": "model_file",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,50 @@
-"""The array type that annotations use, and runs of equal values."""
+"""The array types that annotations use, dense and sparse matrices alike, and runs of values."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # An `Array`, or a sparse array in CSR form.
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def stays_sparse(matrix: Matrix) -> bool:
+    """Whether the matrix is so large, wide and empty that a dense copy would cost more."""
+    n_cells = matrix.shape[0] * matrix.shape[1]
+    is_large = matrix.shape[1] > 128 and n_cells > 2**20
+    return bool(sparse.issparse(matrix) and is_large and matrix.nnz < n_cells / 8)
+
+
+def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
+    if not sparse.issparse(matrix):
+        return matrix * factors
+    cells = matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr
+    return sparse.csr_array(cells, shape=matrix.shape)
+
+
+def squared_norms(matrix: Matrix) -> Array:
+    """Of the rows."""
+    if sparse.issparse(matrix):
+        return np.asarray(matrix.power(2).sum(axis=1)).ravel()
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def squared_distances(first: Matrix, second: Matrix) -> Array:
+    """Between the rows of two matrices. What cannot be told from rounding is zero."""
+    if not (sparse.issparse(first) or sparse.issparse(second)):
+        centre = second.mean(axis=0)
+        first, second = first - centre, second - centre
+    with np.errstate(over="ignore", invalid="ignore"):  # Such a row is far from all others.
+        scale = squared_norms(first)[:, None] + squared_norms(second)
+        squares = np.nan_to_num(scale - 2 * dense(first @ second.T), copy=False, nan=np.inf)
+        squares[squares < 1e-14 * np.minimum(scale, 1e300)] = 0
+    return np.asarray(squares)
 
 
 def run_starts(values: Array) -> Array:

@@ -29,6 +29,15 @@ def allowance(max_memory: Any) -> int:
     )
 
 
+def require(needed: int, allowed: int, purpose: str, remedy: str) -> None:
+    """Refuse work that would need more than is left."""
+    if needed > allowed:
+        raise MemoryError(
+            f"{purpose} would need about {needed // 10**6 + 1} MB, but only {allowed // 10**6} MB "
+            f"are left for it. Raise max_memory, or {remedy}."
+        )
+
+
 def spare(allowed: int, needed: int, shape: tuple[int, ...], n_classes: int) -> int:
     """What is left of `allowed` for kernel blocks, or a refusal if that is too little."""
     least = needed + 2**20

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 
@@ -15,11 +16,10 @@ class Part(BaseEstimator):
         """Raise `ValueError` if a parameter is out of range."""
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Part)
-            and type(other) is type(self)
-            and other.get_params(deep=False) == self.get_params(deep=False)
-        )
+        if not (isinstance(other, Part) and type(other) is type(self)):
+            return False
+        mine, theirs = (part.get_params(deep=False).values() for part in (self, other))
+        return all(map(np.array_equal, mine, theirs))
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -56,6 +56,19 @@ def is_positive(value: Any) -> bool:
 def is_auto(value: Any) -> bool:
     """Whether `value` asks for the automatic choice."""
     return isinstance(value, str) and value == "auto"
+
+
+def check_number(parameter: str, value: Any, least: float = -math.inf) -> None:
+    """Refuse anything but finite numbers from `least` up."""
+    if not (is_number(value) and value >= least):
+        limit = f" of at least {least:g}" if math.isfinite(least) else ""
+        raise ValueError(f"{parameter} must be a number{limit}; got {value!r}.")
+
+
+def check_positive(parameter: str, value: Any) -> None:
+    """Refuse anything but positive numbers."""
+    if not is_positive(value):
+        raise ValueError(f"{parameter} must be a positive number; got {value!r}.")
 
 
 def check_positive_or_auto(parameter: str, value: Any) -> None:

@@ -7,8 +7,9 @@ weighted then cannot change the model. Merging repeats also removes the solver's
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from polymargin.arrays import Array, run_numbers, run_starts
+from polymargin.arrays import Array, Matrix, run_numbers, run_starts
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,20 @@ class Sample:
     row_weights: Array  # By the caller's row.
 
     @classmethod
-    def of(cls, X: Array, codes: Array, weights: Array, *, keep_order: bool = False) -> "Sample":
-        """Merge and sort the rows of positive weight. With `keep_order`, only merge."""
+    def of(
+        cls,
+        X: Matrix,
+        codes: Array,
+        weights: Array,
+        targets: Array | None = None,
+        *,
+        keep_order: bool = False,
+    ) -> "Sample":
+        """Merge and sort the rows of positive weight. With `keep_order`, only merge.
+
+        In regression all codes are zero, and rows merge if their `targets` are equal too.
+        """
+        X = _fingerprints(X) if sparse.issparse(X) else X
         kept = np.flatnonzero(weights > 0)
         keys = _sort_keys(X[kept] if len(kept) < len(X) else X)
         order = np.argsort(keys, kind="stable")
@@ -34,6 +47,8 @@ class Sample:
         label_of = np.zeros(codes.max() + 1, np.intp)
         label_of[classes] = np.arange(len(classes))
         pairs = points * len(classes) + label_of[codes[kept]]
+        if targets is not None:
+            pairs = pairs * len(kept) + np.unique(targets[kept], return_inverse=True)[1]
         _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
         if keep_order:
             firsts, inverse = np.unique(firsts[inverse], return_inverse=True)
@@ -55,6 +70,16 @@ def _class_order(points: Array, codes: Array) -> Array:
     starts = run_starts(owners)
     words = [run.astype(">u8").tobytes() for run in np.split(places, starts[1:-1])]
     return owners[starts[sorted(range(len(words)), key=words.__getitem__)]]
+
+
+def _fingerprints(X: Matrix) -> Array:
+    """For each sparse row, a 62-bit hash of its cells, as two whole numbers."""
+    cells = (X.data + 0.0).view(np.uint64)
+    salts = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64)
+    for _ in range(3):
+        cells = (cells ^ (cells >> np.uint64(29))) * (2 * salts[X.indices] + 1)
+    sums = np.diff(np.append(np.uint64(0), np.cumsum(cells))[X.indptr])
+    return np.column_stack(np.divmod(sums >> np.uint64(2), np.uint64(2**31))).astype(np.float64)
 
 
 def _sort_keys(X: Array) -> Array:

@@ -2,16 +2,18 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
-from polymargin.arrays import Array
+from polymargin.arrays import Array, Matrix, dense
 
 MOST_LEVELS = 1000
 _PLAIN_NUMERAL = re.compile(r"[-+]?\d+(\.\d*)?")
@@ -20,6 +22,14 @@ _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 class Table(dict[str, Array]):
     """Named columns. Numbers are floats, missing as NaN; text is objects, missing as None."""
+
+    def __init__(self, *columns: Any) -> None:
+        super().__init__(*columns)
+        self.orders: dict[str, list[str | None]] = {}  # The levels of ordered categories.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(next(iter(self.values()))), len(self)
 
 
 def listing(items: Iterable[Any], most: int = 8) -> str:
@@ -33,12 +43,17 @@ def value_of(level: str | None) -> Decimal | str | None:
     return Decimal(level) if level and _PLAIN_NUMERAL.fullmatch(level) else level
 
 
-def read(X: Any, names: Iterable[str] | None = None) -> Table | Array:
+def read(X: Any, names: Iterable[str] | None = None) -> Table | Matrix:
     """X as a table if its columns have names, keeping only `names`, and otherwise as a matrix."""
     if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.ndim == 2 and X.size:
         return np.asarray(X)
     if isinstance(X, Table):
         return X
+    if sparse.issparse(X):
+        matrix = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+        matrix = sparse.csr_array(matrix, copy=not matrix.has_canonical_format)
+        matrix.sum_duplicates()
+        return matrix
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame) or not all(isinstance(n, str) for n in frame.columns):
         matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
@@ -50,6 +65,8 @@ def read(X: Any, names: Iterable[str] | None = None) -> Table | Array:
     for name, column in table.items():
         if names is None and frame[name].dtype in (nw.String, nw.Object) and column.dtype == object:
             _refuse_numerals(name, column)
+        if names is None and nw.is_ordered_categorical(frame[name]):
+            table.orders[name] = [spell(level) for level in frame[name].cat.get_categories()]
     return table
 
 
@@ -78,14 +95,14 @@ def _column(series: Any) -> Array:
     return _text(values)
 
 
+def spell(value: Any) -> str | None:
+    """A level as text, so that 2, 2.0 and "2" are one level."""
+    if value is None or value != value:
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _text(values: Array) -> Array:
-    """Levels as text, so that 2, 2.0 and "2" are one level."""
-
-    def spell(value: Any) -> str | None:
-        if value is None or value != value:
-            return None
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
     return np.array([spell(value) for value in values.tolist()], dtype=object)
 
 
@@ -100,36 +117,64 @@ class Columns:
     names: tuple[str, ...] | None
     levels: tuple[tuple[str | None, ...] | None, ...]  # None for a column of numbers.
     allows_missing: bool
+    numeric_factors: frozenset[int] = frozenset()  # Columns of numbers that are read as levels.
+    ordered: frozenset[int] = frozenset()  # Columns whose levels have an order, and are in it.
 
     @classmethod
-    def learn(cls, data: Table | Array, rows: Array, allows_missing: bool) -> "Columns":
+    def learn(
+        cls, data: Table | Matrix, rows: Array, allows_missing: bool, factors: Collection[int] = ()
+    ) -> "Columns":
         """The columns of `data`, with the levels that occur in `rows`."""
-        if not isinstance(data, Table):
-            return cls(None, (None,) * data.shape[1], allows_missing)
-        levels = tuple(
-            _levels(name, column[rows]) if column.dtype == object else None
-            for name, column in data.items()
-        )
-        return cls(tuple(data), levels, allows_missing)
+        names, orders = (tuple(data), data.orders) if isinstance(data, Table) else (None, {})
+        columns = _split(data) if names or factors else []
+        levels: list[Any] = [None] * data.shape[1]
+        numeric, ordered = {i for i in factors if columns[i].dtype != object}, set()
+        for index, column in enumerate(columns):
+            name = names[index] if names else index
+            order = list(_text(np.unique(column[rows]))) if index in numeric else orders.get(name)  # type: ignore[arg-type]
+            if column.dtype == object or index in numeric:
+                values = _text(column[rows]) if index in numeric else column[rows]
+                levels[index] = _levels(name, values, order)
+                ordered |= {index} if order else set()
+        return cls(names, tuple(levels), allows_missing, frozenset(numeric), frozenset(ordered))
 
-    @property
+    @cached_property
+    def widths(self) -> Array:
+        """How many columns of the matrix each becomes."""
+        return np.array([1 if levels is None else len(levels) for levels in self.levels])
+
+    @cached_property
     def is_indicator(self) -> Array:
         """For each column of the matrix, whether it stands for a level."""
-        widths = [1 if levels is None else len(levels) for levels in self.levels]
-        return np.repeat([levels is not None for levels in self.levels], widths)
+        return np.repeat([levels is not None for levels in self.levels], self.widths)
 
-    def encode(self, data: Table | Array, owner: str) -> Array:
+    def cells(self, positions: Iterable[int]) -> Array:
+        """The columns of the matrix that stand for these."""
+        ends = np.cumsum(self.widths)
+        return np.concatenate([np.arange(ends[p] - self.widths[p], ends[p]) for p in positions])
+
+    def matrix(self, X: Any, owner: str) -> Matrix:
+        """The matrix for new rows."""
+        if self._has_text and not (isinstance(X, Table) or hasattr(X, "columns")):
+            raise ValueError("This model has text columns, so X must be a data frame.")
+        return self.encode(read(X, self.names), owner)
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return sum(map(bool, self.levels)) > len(self.numeric_factors)
+
+    def encode(self, data: Table | Matrix, owner: str) -> Matrix:
         """The matrix for `data`, whose columns are matched by name if both sides have names."""
-        if not isinstance(data, Table) and self.names is None:
-            self._check_finite(data)
+        if not (isinstance(data, Table) or self._has_text or self.numeric_factors):
             self._check_width(data.shape[1], owner)
+            self._check_finite(data)
             return data
         if isinstance(data, Table) and self.names is not None:
             if absent := [name for name in self.names if name not in data]:
                 raise ValueError(f"The data lack columns that the model needs: {listing(absent)}.")
             columns = [data[name] for name in self.names]
         else:
-            columns = list(data.values() if isinstance(data, Table) else data.T)
+            columns = _split(data)
             self._check_width(len(columns), owner)
         self._check_finite(np.column_stack([_numbers(c) for c in columns]))
         return np.column_stack([self._encode(index, c) for index, c in enumerate(columns)])
@@ -141,11 +186,11 @@ class Columns:
                 "features as input."
             )
 
-    def _name(self, index: int) -> str | int:
+    def name(self, index: int) -> str | int:
         return index if self.names is None else self.names[index]
 
     def _encode(self, index: int, column: Array) -> Array:
-        levels, name = self.levels[index], self._name(index)
+        levels, name = self.levels[index], self.name(index)
         if levels is None:
             if column.dtype == object and (text := [cell for cell in column if cell is not None]):
                 raise ValueError(
@@ -163,8 +208,9 @@ class Columns:
         codes = [code_of[value] for value in values]
         return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[codes]
 
-    def _check_finite(self, matrix: Array) -> None:
-        if np.isfinite(matrix).all():
+    def _check_finite(self, matrix: Matrix) -> None:
+        values = matrix.data if sparse.issparse(matrix) else matrix
+        if np.isfinite(values).all():
             return
         faults: list[tuple[Any, str, str]] = [(np.isinf, "infinity", "")]
         if not self.allows_missing:
@@ -172,8 +218,14 @@ class Columns:
                 (np.isnan, "missing values (NaN)", " Fill them, or use missing='impute'.")
             )
         for test, fault, remedy in faults:
-            if names := [self._name(int(i)) for i in np.flatnonzero(test(matrix).any(axis=0))]:
+            places = np.nonzero(test(values))[-1]
+            places = matrix.indices[places] if sparse.issparse(matrix) else places
+            if names := [self.name(int(index)) for index in np.unique(places)]:
                 raise ValueError(f"X contains {fault} in these columns: {listing(names)}.{remedy}")
+
+
+def _split(data: Table | Matrix) -> list[Array]:
+    return list(data.values() if isinstance(data, Table) else dense(data).T)
 
 
 def _numbers(column: Array) -> Array:
@@ -183,11 +235,13 @@ def _numbers(column: Array) -> Array:
     )
 
 
-def _levels(name: str, values: Array) -> tuple[str | None, ...]:
+def _levels(name: str | int, values: Array, order: list[Any] | None) -> tuple[str | None, ...]:
     distinct = set(values)
     if len(distinct) > MOST_LEVELS:
         raise ValueError(
-            f"Column {name!r} has {len(distinct)} different texts, and the limit is {MOST_LEVELS}. "
+            f"Column {name!r} has {len(distinct)} different levels, and the limit is {MOST_LEVELS}. "
             "Leave it out if it is an identifier, or convert it if it holds numbers."
         )
+    if order is not None:
+        return tuple(level for level in dict.fromkeys([*order, None]) if level in distinct)
     return tuple(sorted(distinct, key=lambda level: (level is None, level)))

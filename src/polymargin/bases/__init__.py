@@ -1,8 +1,11 @@
 """Bases: a kernel on the training rows. Storage, tiles and threads stay behind them."""
 
+from scipy import sparse
+
 from polymargin import kernels
-from polymargin.arrays import Array
+from polymargin.arrays import Matrix
 from polymargin.bases.base import Basis
+from polymargin.bases.computed import ComputedBasis
 from polymargin.bases.gaussian import GaussianBasis
 from polymargin.bases.linear import LinearBasis
 from polymargin.bases.stored import CachedBasis, StoredBasis
@@ -15,12 +18,16 @@ _WIDE = 64
 _CACHE_BYTES_PER_COLUMN = 2**22
 
 
-def build(kernel: kernels.Kernel, X: Array, max_memory: int) -> Basis:
+def build(kernel: kernels.Kernel, X: Matrix, max_memory: int) -> Basis:
     """The basis for a kernel whose parameters are all numbers. It holds at most `max_memory`."""
+    n_rows, n_columns = X.shape
     if isinstance(kernel, kernels.Linear):
         return LinearBasis(X)
-    if isinstance(kernel, kernels.Gaussian):
-        basis = GaussianBasis(X, float(kernel.gamma))
-        fits = 4 * len(X) * (len(X) + 64) <= min(max_memory, _CACHE_BYTES_PER_COLUMN * X.shape[1])
-        return CachedBasis(basis) if fits and X.shape[1] >= _WIDE else basis
-    return StoredBasis(X)
+    if isinstance(kernel, kernels.Precomputed):
+        return StoredBasis(X)
+    if isinstance(kernel, kernels.Gaussian) and not sparse.issparse(X):
+        basis = GaussianBasis(X, kernel.gamma)
+        fits = 4 * n_rows * (n_rows + 64) <= min(max_memory, _CACHE_BYTES_PER_COLUMN * n_columns)
+        return CachedBasis(basis) if fits and n_columns >= _WIDE else basis
+    computed = ComputedBasis(kernel, X)
+    return StoredBasis(computed.matrix()) if 8 * n_rows**2 <= max_memory else computed

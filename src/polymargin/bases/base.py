@@ -62,6 +62,20 @@ class Basis(ABC):
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         """Write K[centres, rows] into `out`, whose lines are `padded` with finite values."""
 
+    def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
+        """K[rows, rows] @ coef."""
+        out = np.zeros(coef.shape)
+        self.add_product(np.arange(len(coef)) if rows is None else rows, coef, out, dtype, rows)
+        return out
+
+    def block(self, centres: Array, rows: Array, dtype: Any = np.float64) -> Array:
+        """K[centres, rows]."""
+        width = padded(len(rows), dtype)
+        out = aligned_empty(len(centres) * width, dtype).reshape(len(centres), width)
+        if out.size:
+            self.fill(centres, rows, out)
+        return out[:, : len(rows)]
+
     def fill_blocks(self, blocks: Sequence[tuple[Array, Array]]) -> None:
         """For each (rows, out), write K[rows, rows] into `out`, on all threads."""
         pieces = [
@@ -75,6 +89,16 @@ class Basis(ABC):
     def float32_pays(self) -> bool:
         """On few rows it saves little, and a second precision is a second compilation."""
         return len(self.diagonal) > _FEW_ROWS
+
+    @cached_property
+    def float32_is_safe(self) -> bool:
+        """A kernel that is nearly constant, or huge, has no digits left in float32 once centred."""
+        spread = self.centre.squared_distances.mean()
+        return bool(np.median(self.rounding) < 1e-4 * spread and 1e-20 < spread < 1e20)
+
+    def product_work(self, n_rows: int, n_outputs: int) -> float:
+        """What `product` costs, in multiply-adds."""
+        return n_rows**2 * (self.entry_work + n_outputs)
 
     @cached_property
     def centre(self) -> Centre:

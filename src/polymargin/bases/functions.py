@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from polymargin.arrays import Array
+from polymargin import kernels
+from polymargin.arrays import Array, Matrix
+from polymargin.bases import computed
 from polymargin.bases.base import SparseCoef
 from polymargin.bases.gaussian import add_expansion, lift
 
@@ -19,7 +22,7 @@ class LinearFunction:
 
     coef: Array
 
-    def __call__(self, X: Array) -> Array:
+    def __call__(self, X: Matrix) -> Array:
         return X @ self.coef
 
 
@@ -30,32 +33,49 @@ class PrecomputedFunction:
     support: Array
     coef: Array
 
-    def __call__(self, X: Array) -> Array:
+    def __call__(self, X: Matrix) -> Array:
         return X[:, self.support] @ self.coef
+
+
+@dataclass(frozen=True)
+class KernelFunction:
+    """Σ_i coef[i]·kernel(x, vectors[i])."""
+
+    kernel: kernels.Kernel
+    vectors: Matrix
+    coef: Array
+
+    def __call__(self, X: Matrix) -> Array:
+        return computed.expand(self.kernel, X, self.vectors, self.coef)
 
 
 class GaussianFunction:
     """Σ_i coef[i]·exp(−gamma·‖x − vectors[i]‖²), with the kernel computed in `precision`."""
 
-    def __init__(self, vectors: Array, coef: Array, gamma: float, precision: str) -> None:
-        self.vectors, self.coef, self.gamma, self.precision = vectors, coef, gamma, precision
-        self._lifted = lift(vectors, gamma, precision)
+    def __init__(
+        self, kernel: kernels.Gaussian, vectors: Array, coef: Array, precision: str
+    ) -> None:
+        self.kernel, self.vectors, self.coef, self.precision = kernel, vectors, coef, precision
+        self._lifted = lift(vectors, kernel.gamma, precision)
         self._sparse = SparseCoef.of(np.arange(len(coef)), coef, precision)
-
-    @classmethod
-    def within(cls, error: float, vectors: Array, coef: Array, gamma: float) -> "GaussianFunction":
-        """The function in float32 if that is measured to be within `error`, else in float64."""
-        exact = cls(vectors, coef, gamma, "float64")
-        if vectors.size < _SMALL:
-            return exact
-        quick = cls(vectors, coef, gamma, "float32")
-        probes = vectors[:: -(-len(vectors) // _PROBES)]
-        return quick if np.abs(quick(probes) - exact(probes)).max() <= error else exact
 
     def __call__(self, X: Array) -> Array:
         values = np.zeros((len(X), self.coef.shape[1]))
-        add_expansion(values, lift(X, self.gamma, self.precision), None, self._lifted, self._sparse)
+        lifted = lift(X, self.kernel.gamma, self.precision)
+        add_expansion(values, lifted, None, self._lifted, self._sparse)
         return values
 
 
-Function = LinearFunction | PrecomputedFunction | GaussianFunction
+Function = LinearFunction | PrecomputedFunction | KernelFunction | GaussianFunction
+
+
+def of(kernel: kernels.Kernel, vectors: Matrix, coef: Array, error: float) -> Function:
+    """The quickest form of a kernel expansion that is measured to be within `error`."""
+    if not isinstance(kernel, kernels.Gaussian) or sparse.issparse(vectors):
+        return KernelFunction(kernel, vectors, coef)
+    exact = GaussianFunction(kernel, vectors, coef, "float64")
+    if vectors.size < _SMALL:
+        return exact
+    quick = GaussianFunction(kernel, vectors, coef, "float32")
+    probes = vectors[:: -(-len(vectors) // _PROBES)]
+    return quick if np.abs(quick(probes) - exact(probes)).max() <= error else exact

@@ -14,11 +14,11 @@ _EXP_WORK = 16  # What the exponential costs, in multiply-adds.
 _LARGEST_NORM = 1e12
 
 
-def lift(X: Array, gamma: float, dtype: Any = np.float64) -> Array:
+def lift(X: Array, gamma: Any, dtype: Any = np.float64) -> Array:
     """Rows in the form that the tiles take. X should be centred, or float32 loses its digits."""
     lifted = np.empty((len(X), X.shape[1] + 1), dtype)
     with np.errstate(over="ignore"):  # The tiles give a kernel of zero to such a row.
-        scaled = np.multiply(X, np.sqrt(2 * gamma / np.log(2)), out=lifted[:, :-1])
+        scaled = np.multiply(X, np.sqrt(np.multiply(gamma, 2 / np.log(2))), out=lifted[:, :-1])
         lifted[:, -1] = -0.5 * np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)
     return lifted
 
@@ -46,12 +46,12 @@ def add_expansion(
 class GaussianBasis(Basis):
     """exp(−gamma·‖x − x′‖²) between the rows of X, computed whenever it is needed."""
 
-    def __init__(self, X: Array, gamma: float) -> None:
+    def __init__(self, X: Array, gamma: Any) -> None:
         lifted = lift(X, gamma)
         norms = -lifted[:, -1]
         if not norms.max() < _LARGEST_NORM:
             raise ValueError(
-                f"gamma={gamma:g} is too large for the spread of X: the kernel would be lost to "
+                f"gamma={np.max(gamma):g} is too large for the spread of X: the kernel would be lost to "
                 "rounding. Use standardize=True or a smaller gamma."
             )
         self._lifted = {8: lifted, 4: lifted.astype(np.float32)}

@@ -7,6 +7,8 @@ column. Each row has a lane to itself, so its result never depends on the rows b
 
 from typing import Any
 
+import numpy as np
+
 from polymargin.arrays import Array
 from polymargin.bases.base import SparseCoef
 from polymargin.bases.simd import VECTOR_BYTES, add_scaled, exp2, load, shifted, store
@@ -43,6 +45,18 @@ def _tile(panel: Array, lifted: Array, centres: Array, start: int) -> tuple[Any,
     return exp2(sum_a), exp2(sum_b), exp2(sum_c), exp2(sum_d)
 
 
+@inlined
+def _add_dense(tile: tuple[Any, Any, Any, Any], weights: Array, first: int, sums: Array) -> None:
+    """Four centres that all touch every output need one load and store of each sum, not four."""
+    n_outputs, lanes = sums.shape
+    for output in range(n_outputs):
+        total = load(sums, output * lanes)
+        for line in range(4):
+            weight = weights[np.uintp(first + line * n_outputs + output)]
+            total = add_scaled(total, weight, tile[line])
+        store(sums, output * lanes, total)
+
+
 @compiled
 def fill_block(lifted: Array, centres: Array, rows: Array, panels: Array, out: Array) -> None:
     """out[c, r] = K(centres[c], rows[r]); a line of `out` is as long as the panels together."""
@@ -76,6 +90,9 @@ def multiply(
         for run in range(0, centres.size, _RUN):
             for start in range(run, min(run + _RUN, centres.size), 4):
                 tile = _tile(panel, lifted_centres, centres, start)
+                if starts[min(start + 4, centres.size)] - starts[start] == 4 * len(sums):
+                    _add_dense(tile, weights, starts[start], sums)
+                    continue
                 for line in range(min(4, centres.size - start)):
                     values = tile[line]
                     for entry in range(starts[start + line], starts[start + line + 1]):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polymargin import threads
-from polymargin.arrays import Array
+from polymargin.arrays import Array, Matrix, dense, squared_norms
 from polymargin.bases.base import FLOAT32_EPSILON, Basis
 
 _BLOCK_CELLS = 2**20
@@ -15,19 +15,21 @@ _BLOCK_CELLS = 2**20
 class LinearBasis(Basis):
     """x·x′ between the rows of X."""
 
-    def __init__(self, X: Array) -> None:
+    def __init__(self, X: Matrix) -> None:
         self.X = X
-        self.diagonal = np.einsum("ij,ij->i", X, X)
+        self.diagonal = squared_norms(X)
         if not np.isfinite(self.diagonal).all():
             raise ValueError("X is so large that its kernel overflows. Use standardize=True.")
         self.rounding = FLOAT32_EPSILON * self.diagonal
-        self.entry_work = 2 * X.shape[1]
+        n_rows, stored_width = X.shape[0], max(X.size // X.shape[0], 1)
+        self.entry_work = 2 * stored_width
+        step = max(_BLOCK_CELLS // stored_width, 256)
+        parts = [slice(start, start + step) for start in range(0, n_rows, step)]
+        self._blocks = [(X[rows] if len(parts) > 1 else X, rows) for rows in parts]
 
-    def map_blocks(self, task: Callable[[Array, slice], Any]) -> list[Any]:
+    def map_blocks(self, task: Callable[[Matrix, slice], Any]) -> list[Any]:
         """`task(X[rows], rows)` for each block of rows, on all threads."""
-        step = max(_BLOCK_CELLS // self.X.shape[1], 256)
-        blocks = [slice(start, start + step) for start in range(0, len(self.X), step)]
-        return threads.run(lambda rows: task(self.X[rows], rows), blocks)
+        return threads.run(lambda block: task(*block), self._blocks)
 
     def matvec(self, weights: Array) -> Array:
         """X @ weights."""
@@ -37,12 +39,26 @@ class LinearBasis(Basis):
         """X′ @ coef."""
         return np.sum(self.map_blocks(lambda block, rows: block.T @ coef[rows]), axis=0)
 
+    def features(self, rows: Array) -> Array:
+        return dense(self.X[rows])
+
+    def weights(self, centres: Array, coef: Array) -> Array:
+        """X[centres]′ @ coef, for distinct centres."""
+        if 4 * len(centres) < len(self.diagonal):
+            return np.asarray(self.X[centres].T @ coef)
+        by_row = np.zeros((len(self.diagonal), coef.shape[1]))
+        by_row[centres] = coef
+        return self.rmatvec(by_row)
+
     def add_product(
         self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
     ) -> None:
-        product = self.matvec(self.X[centres].T @ coef)
+        product = self.matvec(self.weights(centres, coef))
         out += product if rows is None else product[rows]
 
+    def product_work(self, n_rows: int, n_outputs: int) -> float:
+        return float(self.X.size * (40 + 8 * n_outputs))
+
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
-        out[:, : len(rows)] = self.X[centres] @ self.X[rows].T
+        out[:, : len(rows)] = dense(self.X[centres] @ self.X[rows].T)
         out[:, len(rows) :] = 0

@@ -13,6 +13,7 @@ import numpy as np
 from polymargin import model_file
 from polymargin.arrays import Array
 from polymargin.cli import cells, notes, reading
+from polymargin.estimators.classifier import KernelClassifier
 from polymargin.estimators.model import Model
 from polymargin.tables import Table, listing
 
@@ -23,15 +24,16 @@ _FORMULA = re.compile(r"=.|[-+@].*[(|!]", re.DOTALL)
 def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> None:
     """Write the predictions of the model at `path` to standard output."""
     model = model_file.load(path)
+    if not isinstance(model, KernelClassifier):
+        raise ValueError(f"{path} holds a {type(model).__name__}, and the command line only classifies.")
     if probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{path} has no probabilities: fit it with --calibrate, or no --alpha.")
-    fitted = model._fitted()
-    features = _features(source, fitted)
+    features = _features(source, model._fitted())
     spelling = _spelling(model.classes_, raw)
     margins = model.margins(features)
-    output = {"prediction": [spelling[label] for label in fitted.predictions(margins)]}
+    output = {"prediction": [spelling[label] for label in model._predictions(margins)]}
     if probabilities:
-        for label, chances in zip(model.classes_, fitted.probabilities(margins).T, strict=True):
+        for label, chances in zip(model.classes_, model._probabilities(margins).T, strict=True):
             output[f"probability_{label}"] = [f"{chance:.9g}" for chance in chances]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

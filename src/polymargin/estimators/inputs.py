@@ -3,55 +3,74 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from polymargin import kernels, losses, memory, multiclass, parts, tables
-from polymargin.arrays import Array
+from polymargin import binding, kernels, memory, parts, tables
+from polymargin.arrays import Array, Matrix, dense, stays_sparse
 from polymargin.estimators import validation
+from polymargin.estimators.methods import Method
+from polymargin.stakes import Stakes
 
 
-def calibrates(calibrate: Any, alpha: Any) -> bool:
-    """Whether these parameters ask for probabilities."""
-    return parts.is_auto(alpha) if parts.is_auto(calibrate) else bool(calibrate)
+def has_held_out_margins(parameters: dict[str, Any]) -> bool:
+    """Whether tuning by these parameters produces margins that could calibrate the model."""
+    is_tuned = (
+        parts.is_auto(parameters["alpha"])
+        or parameters["early_stopping"]
+        or np.size(np.unique(parameters["n_basis"])) > 1
+    )
+    return bool(is_tuned and parameters["tuning"] in ("auto", "cv", "alo"))
 
 
 @dataclass(frozen=True)
 class Recipe:
     """An estimator's parameters."""
 
-    loss: losses.Hinge
-    form: multiclass.Form
+    method: Method
     kernel: kernels.Kernel
+    unpenalized: Any
     alpha: float | None  # None means tune it.
-    calibrate: bool
+    basis_sizes: list[int]  # Ascending; empty means all rows.
+    basis_selection: str
+    tuning: str
+    cv: Any
+    scoring: Any
+    early_stopping: bool
+    calibrate: bool | None  # None means where it is needed and nearly free.
+    has_held_out_margins: bool
     standardize: bool
     impute: bool
     class_weight: Any
-    cv: Any
+    costs: Any
+    priors: Any
     seed: int
     tol: float
     max_iter: int
     max_memory: int
 
     @classmethod
-    def of(cls, estimator: Any) -> "Recipe":
-        validation.check_parameters(vars(estimator))
-        seed = estimator.random_state
+    def of(cls, method: Method, parameters: dict[str, Any]) -> "Recipe":
+        validation.check_parameters(parameters)
+        seed, alpha, sizes = (parameters[name] for name in ("random_state", "alpha", "n_basis"))
+        calibrate = parameters.get("calibrate", False)
+        as_given = "unpenalized", "basis_selection", "tuning", "cv", "scoring", "class_weight"
         return cls(
-            loss=losses.resolve(estimator.loss),
-            form=multiclass.resolve(estimator.multiclass),
-            kernel=clone(kernels.resolve(estimator.kernel)),
-            alpha=None if parts.is_auto(estimator.alpha) else float(estimator.alpha),
-            calibrate=calibrates(estimator.calibrate, estimator.alpha),
-            standardize=bool(estimator.standardize),
-            impute=estimator.missing == "impute",
-            class_weight=estimator.class_weight,
-            cv=estimator.cv,
+            method=method,
+            kernel=clone(kernels.resolve(parameters["kernel"])),
+            alpha=None if parts.is_auto(alpha) else float(alpha),
+            basis_sizes=[] if isinstance(sizes, str) else np.unique(sizes).tolist(),
+            early_stopping=bool(parameters["early_stopping"]),
+            calibrate=None if parts.is_auto(calibrate) else bool(calibrate),
+            has_held_out_margins=has_held_out_margins(parameters),
+            standardize=bool(parameters["standardize"]),
+            impute=parameters["missing"] == "impute",
             seed=int(seed if parts.is_number(seed) else check_random_state(seed).randint(2**31)),
-            tol=float(estimator.tol),
-            max_iter=int(estimator.max_iter),
-            max_memory=memory.allowance(estimator.max_memory),
+            tol=float(parameters["tol"]),
+            max_iter=int(parameters["max_iter"]),
+            max_memory=memory.allowance(parameters["max_memory"]),
+            **{name: parameters.get(name) for name in (*as_given, "costs", "priors")},
         )
 
     @property
@@ -59,34 +78,51 @@ class Recipe:
         return isinstance(self.kernel, kernels.Precomputed)
 
     @property
-    def needs_folds(self) -> bool:
-        return self.alpha is None or self.calibrate
+    def is_tuned(self) -> bool:
+        return self.alpha is None or self.early_stopping or len(self.basis_sizes) > 1
 
 
 @dataclass(frozen=True)
 class Data:
-    """The caller's rows, as numbers."""
+    """The caller's rows, as numbers. Regression has one class, and `targets`."""
 
     columns: tables.Columns
-    X: Array
+    X: Matrix
     classes: Array
     codes: Array  # Positions in `classes`.
+    targets: Array | None
     weights: Array  # Zero throughout a class whose own weight is zero.
     class_weights: Array
+    stakes: Stakes
     groups: Array | None
 
     @classmethod
     def of(cls, recipe: Recipe, X: Any, y: Any, sample_weight: Any, groups: Any) -> "Data":
         table = tables.read(X)
-        n_rows = len(next(iter(table.values())) if isinstance(table, tables.Table) else table)
-        classes, codes = validation.encode_labels(y, n_rows)
-        weights = validation.row_weights(sample_weight, n_rows)
-        class_weights = validation.class_weights(recipe.class_weight, classes, codes, weights)
-        weights = weights * (class_weights[codes] > 0)
+        n_rows, width = table.shape
+        if recipe.is_precomputed or not stays_sparse(table):
+            table = dense(table)
+        if recipe.method.is_regression:
+            targets, codes = validation.targets(y, n_rows), np.zeros(n_rows, np.intp)
+            weights = validation.row_weights(sample_weight, n_rows)
+            classes, class_weights = np.zeros(1), np.ones(1)
+        else:
+            targets, (classes, codes) = None, validation.encode_labels(y, n_rows)
+            weights = validation.row_weights(sample_weight, n_rows)
+            class_weights = validation.class_weights(recipe.class_weight, classes, codes, weights)
+            weights = weights * (class_weights[codes] > 0)
+        stakes = Stakes.of(recipe.costs, recipe.priors, classes)
         groups = None if groups is None else validation.encode_groups(groups, n_rows)
+        names = tuple(table) if isinstance(table, tables.Table) else None
+        factors = binding.factor_columns(recipe.kernel, names, width)
         allows_missing = recipe.impute and not recipe.is_precomputed
-        columns = tables.Columns.learn(table, weights > 0, allows_missing)
+        columns = tables.Columns.learn(table, weights > 0, allows_missing, factors)
         matrix = columns.encode(table, "this estimator")
         if recipe.is_precomputed:
             validation.check_kernel_matrix(matrix)
-        return cls(columns, matrix, classes, codes, weights, class_weights, groups)
+        return cls(columns, matrix, classes, codes, targets, weights, class_weights, stakes, groups)
+
+    @property
+    def shares(self) -> Array:
+        """Of the classes, in the training rows."""
+        return np.asarray(np.bincount(self.codes, self.weights) / self.weights.sum())

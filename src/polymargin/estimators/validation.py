@@ -1,6 +1,6 @@
 """Checks of parameters, labels and weights, made before any long work."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -27,7 +27,32 @@ def _is_splitter(value: Any) -> bool:
     return not isinstance(value, str) and (hasattr(value, "split") or hasattr(value, "__iter__"))
 
 
+def _is_count(value: Any) -> bool:
+    return _is_integer(value) and value > 0
+
+
+def _is_size(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in ("auto", "all")
+    return _is_count(value) or (np.ndim(value) == 1 and len(value) and all(map(_is_count, value)))
+
+
+def _one_of(*names: str) -> tuple[str, Callable[[Any], bool]]:
+    *others, last = map(repr, names)
+    expected = f"{', '.join(others)} or {last}" if others else last
+    return expected, lambda value: isinstance(value, str) and value in names
+
+
 _RULES = {
+    "unpenalized": (
+        "None, 'linear', a list of columns or a function",
+        lambda v: v is None or callable(v) or (v == "linear" if isinstance(v, str) else np.ndim(v)),
+    ),
+    "n_basis": ("'auto', 'all', a positive integer or a list of them", _is_size),
+    "basis_selection": _one_of("cluster", "random", "greedy"),
+    "tuning": _one_of("auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
+    "scoring": ("None, a scorer's name or a scorer", lambda v: isinstance(v, str | None) or callable(v)),
+    "early_stopping": ("True or False", _is_boolean),
     "alpha": ("'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)),
     "cv": (
         "None, a number of folds above 1, or a splitter",
@@ -35,14 +60,14 @@ _RULES = {
     ),
     "calibrate": ("'auto', True or False", lambda v: parts.is_auto(v) or _is_boolean(v)),
     "standardize": ("True or False", _is_boolean),
-    "missing": ("'error' or 'impute'", lambda v: isinstance(v, str) and v in ("error", "impute")),
-    "penalty": ("'l2'", lambda v: isinstance(v, str) and v == "l2"),
+    "missing": _one_of("error", "impute"),
+    "penalty": _one_of("l2"),
     "class_weight": (
         "None, 'balanced' or a dict",
         lambda v: v is None or isinstance(v, dict) or (isinstance(v, str) and v == "balanced"),
     ),
     "tol": ("a number between 0 and 1", lambda v: parts.is_positive(v) and v < 1),
-    "max_iter": ("a positive integer", lambda v: _is_integer(v) and v > 0),
+    "max_iter": ("a positive integer", _is_count),
     "n_jobs": (
         "None or an integer other than 0",
         lambda v: v is None or (_is_integer(v) and v != 0),
@@ -87,6 +112,15 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     if y.dtype.kind not in "biuUS":
         check_classification_targets(y)
     return np.unique(y, return_inverse=True)
+
+
+def targets(y: Any, n_rows: int) -> Array:
+    """The numbers to regress on."""
+    if y is None:
+        raise ValueError("This regressor requires y to be passed, but the target y is None.")
+    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    check_length("y", y := column_or_1d(y, warn=True), n_rows)
+    return np.asarray(y)
 
 
 def _is_variable_text(y: Any) -> bool:

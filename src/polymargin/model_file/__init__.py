@@ -9,35 +9,44 @@ import os
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from polymargin import __version__, files
+from polymargin.estimators.base import KernelEstimator
+from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
+from polymargin.estimators.regressor import KernelRegressor
 from polymargin.model_file import parameters
 
 FORMAT, VERSION = "polymargin-model", 1
 _HEADER = "model.json"
+_ESTIMATORS: dict[str, type[KernelEstimator]] = {
+    "KernelRegressor": KernelRegressor,
+    "LikelihoodClassifier": LikelihoodClassifier,
+    "MarginClassifier": MarginClassifier,
+}
 
 
-def save(model: MarginClassifier, path: str | os.PathLike[str]) -> None:
+def save(model: KernelEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, with its preprocessing. If this fails, `path` is left as it was."""
     from polymargin.model_file import fitted
 
-    if type(model) is not MarginClassifier:
-        raise TypeError(f"save takes a MarginClassifier, not a {type(model).__name__}; use pickle.")
-    fields, arrays = fitted.describe(model._fitted())
+    if _ESTIMATORS.get(kind := type(model).__name__) is not type(model):
+        raise TypeError(f"save takes a {', '.join(_ESTIMATORS)}, not a {kind}; use pickle.")
+    contents = fitted.Writer(model._fitted())
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": f"polymargin {__version__}",
-        "estimator": "MarginClassifier",
+        "estimator": kind,
         "parameters": parameters.encode_all(model),
-        "fit": fields,
+        "fit": contents.fields,
     }
     with files.replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name, array in arrays.items():
+        for name, array in contents.arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
@@ -49,7 +58,7 @@ def is_model(path: Path) -> bool:
     return False
 
 
-def load(path: str | os.PathLike[str]) -> MarginClassifier:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a model written by `save` or `polymargin fit`, in this release or an earlier one."""
     from polymargin.model_file import fitted
 
@@ -68,8 +77,8 @@ def load(path: str | os.PathLike[str]) -> MarginClassifier:
                     for name in archive.namelist()
                     if name != _HEADER
                 }
-                model = MarginClassifier(**parameters.decode_all(header["parameters"]))
-                model._adopt(fitted.rebuild(header["fit"], arrays))
+                model = _ESTIMATORS[header["estimator"]](**parameters.decode_all(header["parameters"]))
+                model._adopt(fitted.Reader(header["fit"], arrays).model())
                 return model
         except Exception as fault:  # Whatever a damaged file trips, the user needs the same news.
             raise ValueError(

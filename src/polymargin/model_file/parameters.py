@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from polymargin import kernels, losses, multiclass
+from polymargin import kernels, losses, multiclass, stakes
+from polymargin.kernels.dot_product import About
 
 _SPLITTERS = (
     "GroupKFold",
@@ -26,15 +27,28 @@ _SPLITTERS = (
     "TimeSeriesSplit",
 )
 _TYPES: dict[str, type] = {
-    "loss/hinge": losses.Hinge,
+    **{f"loss/{name}": kind for name, kind in losses.NAMES.items()},
     "form/absolute": multiclass.Absolute,
     "form/pairwise": multiclass.Pairwise,
     "form/relative": multiclass.Relative,
     "kernel/gaussian": kernels.Gaussian,
+    "kernel/laplacian": kernels.Laplacian,
+    "kernel/matern": kernels.Matern,
     "kernel/linear": kernels.Linear,
+    "kernel/polynomial": kernels.Polynomial,
+    "kernel/cubic_spline": kernels.CubicSpline,
+    "kernel/periodic_spline": kernels.PeriodicSpline,
+    "kernel/nominal": kernels.Nominal,
+    "kernel/ordinal": kernels.Ordinal,
+    "kernel/sum": kernels.Sum,
+    "kernel/product": kernels.Product,
+    "kernel/scaled": kernels.Scaled,
+    "kernel/on": kernels.On,
+    "kernel/about": About,
     "kernel/precomputed": kernels.Precomputed,
     **{f"splitter/{name}": getattr(model_selection, name) for name in _SPLITTERS},
 }
+_PARTS_OF_THE_FIT = "kernel", "kernels", "loss", "other_loss", "multiclass", "unpenalized"
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
 
 
@@ -47,6 +61,7 @@ def encode_all(owner: Any) -> dict[str, Any]:
 
 def encode(value: Any, name: str) -> Any:
     """`value` as JSON, or a refusal that names the parameter."""
+    value = stakes.as_mapping(value) if name in ("costs", "priors") else value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
@@ -57,10 +72,9 @@ def encode(value: Any, name: str) -> Any:
         return {"type": "mapping", "items": encode(list(value.items()), name)}
     if type(value) in _TAGS:
         return {"type": _TAGS[type(value)], "parameters": encode_all(value)}
-    raise ValueError(
-        f"A model file cannot hold {name}={value!r}. Reset it with set_params({name}=None), which "
-        "leaves the fit as it is, or use pickle."
-    )
+    reset = f"Reset it with set_params({name}=None), which leaves the fit as it is, or use"
+    remedy = "Use" if name in _PARTS_OF_THE_FIT else reset
+    raise ValueError(f"A model file cannot hold {name}={value!r}. {remedy} pickle.")
 
 
 def decode_all(encoded: dict[str, Any]) -> dict[str, Any]:
@@ -75,5 +89,5 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if value["type"] == "mapping":
-        return dict(decode(value["items"]))
+        return {tuple(k) if isinstance(k, list) else k: v for k, v in decode(value["items"])}
     return _TYPES[value["type"]](**decode_all(value["parameters"]))

@@ -4,22 +4,42 @@ from dataclasses import replace
 
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
-from polymargin.solvers import dual, primal
+from polymargin.solvers import descent, dual, newton, primal
+from polymargin.solvers.column_space import ColumnSpace
 from polymargin.solvers.problem import Problem, Settings, Solution
+from polymargin.solvers.row_space import RowSpace
+from polymargin.solvers.space import Space
 
-__all__ = ["Problem", "Settings", "Solution", "solve"]
+__all__ = ["Problem", "Settings", "Solution", "solve", "space_of"]
 
 
 def solve(
     problem: Problem, basis: Basis, settings: Settings, start: Solution | None = None
 ) -> Solution:
-    """Solve by the method that suits the basis, from a nearby solution if there is one."""
-    if not isinstance(basis, LinearBasis):
-        return dual.solve(problem, basis, settings, start)
-    n_coefficients = (basis.X.shape[1] + 1) * (len(problem.terms.plus) - 1)
+    """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
+    if settings.n_steps is not None:
+        solution = descent.solve(problem, space_of(problem, basis, settings), settings.n_steps)
+    elif problem.risk.hinges is None or problem.unpenalized is not None:
+        solution = newton.solve(problem, space_of(problem, basis, settings), settings, start)
+    elif isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
+        solution = primal.solve(problem, basis, settings, start)
+    else:
+        solution = dual.solve(problem, basis, settings, start)
+    if isinstance(basis, LinearBasis) and solution.support is not None:
+        return replace(solution, support=None, coef=basis.weights(solution.support, solution.coef))
+    return solution
+
+
+def space_of(problem: Problem, basis: Basis, settings: Settings) -> Space:
+    """The space in which Newton's method is quickest."""
+    if isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
+        return ColumnSpace(problem, basis)
+    return RowSpace(problem, basis, settings)
+
+
+def _is_narrow(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:
+    n_rows, n_columns = basis.X.shape
+    n_coefficients = (n_columns + problem.null_space.shape[1]) * problem.risk.code.shape[1]
     # Newton's step costs the cube of the coefficients, which only many rows repay.
-    is_small = n_coefficients <= min(max(len(basis.X) // 8, 1000), 3000)
-    if is_small and 64 * n_coefficients**2 <= settings.max_memory:
-        return primal.solve(problem, basis, settings, start)
-    solution = dual.solve(problem, basis, settings, start)
-    return replace(solution, support=None, coef=basis.X[solution.support].T @ solution.coef)
+    is_small = n_coefficients <= min(max(n_rows // 8, 1000), 3000)
+    return bool(is_small and 64 * n_coefficients**2 <= settings.max_memory)

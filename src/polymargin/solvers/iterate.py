@@ -46,10 +46,7 @@ class Iterate:
         # The penalty on the imbalance, as a share of a term's curvature. More shortens every step.
         self.stiffness = 0.01
         self.pace = 0.3  # The share of the method of multipliers' step that follows each sweep.
-        # A kernel that is nearly constant, or huge, has no digits left in float32 once centred.
-        spread = basis.centre.squared_distances.mean()
-        is_safe = np.median(basis.rounding) < 1e-4 * spread and 1e-20 < spread < 1e20
-        self.dtype: Any = np.float32 if basis.float32_pays and is_safe else np.float64
+        self.dtype: Any = np.float32 if basis.float32_pays and basis.float32_is_safe else np.float64
 
     def move(self, entries: Array, multipliers: Array, intercept: Array) -> None:
         """Set the multipliers at sorted `entries`, and the intercept."""

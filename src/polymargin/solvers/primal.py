@@ -39,7 +39,7 @@ class _Lagrangian:
 
     def __init__(self, problem: Problem, basis: LinearBasis, anchors: Array) -> None:
         self.problem, self.basis, self.anchors = problem, basis, anchors
-        self.code, self.sharpness = problem.terms.code, _BLUNT
+        self.code, self.sharpness = problem.risk.code, _BLUNT
         self.multipliers = np.zeros(problem.shape)
         self.kinds = np.zeros(problem.shape, np.uint8)
         self.coef = np.zeros((problem.shape[0], len(self.code) + 1))
@@ -80,7 +80,7 @@ class _Lagrangian:
         directions *= np.sqrt(stride * self.sharpness * problem.bounds.ravel()[groups, None])
 
         def gram(part: slice) -> Array:
-            features = np.pad(self.basis.X[rows[part]], [(0, 0), (0, 1)], constant_values=1)
+            features = np.pad(self.basis.features(rows[part]), [(0, 0), (0, 1)], constant_values=1)
             factor = (features[:, :, None] * directions[part, None, :]).reshape(-1, size)
             return factor.T @ factor
 
@@ -117,7 +117,7 @@ class _Lagrangian:
         amounts = multipliers.ravel()[entries]
         rows, coef = self.problem.coef(entries, amounts)
         reward = amounts @ self.problem.terms.target.flat[self.problem.locate(entries)[1]]
-        return float(reward - np.sum((self.basis.X[rows].T @ coef) ** 2) / 2)
+        return float(reward - np.sum(self.basis.weights(rows, coef) ** 2) / 2)
 
 
 def solve(
@@ -126,7 +126,7 @@ def solve(
     """Take Newton steps, sharpening the kinks whenever a step has little left to gain."""
     lagrangian = _Lagrangian(problem, basis, np.zeros(problem.shape))
     weights = np.zeros((len(lagrangian.penalised), lagrangian.code.shape[1]))
-    if start is not None:
+    if start is not None and len(start.coef) == basis.X.shape[1]:
         weights = np.vstack([start.coef, start.intercept]) @ lagrangian.code
         lagrangian.anchors = start.multipliers * (start.alpha / problem.alpha)
         lagrangian.sharpness = _WARM

@@ -1,4 +1,6 @@
-"""The hinge problem, its dual, and the evidence that a solver returns.
+"""The problem, the hinge's dual, and the evidence that a solver returns.
+
+Every solver minimises ½ Σ_j ‖h_j‖² + Σ_i C_i · φ(m(x_i), y_i). Where φ is made of hinges:
 
     primal   ½ Σ_j ‖h_j‖² + Σ_it C_it · (target_t − m_plus(x_i) + m_minus(x_i))₊,    m = h + b
     dual     Σ_it a_it · target_t − ½ Σ_j coef_j′ K coef_j,    0 ≤ a ≤ C,    Σ_i coef_i = 0
@@ -11,12 +13,13 @@ share a bound are a *group*; otherwise each term is a group of one. A group's un
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polymargin.arrays import Array, run_numbers, run_starts
-from polymargin.multiclass import Terms
+from polymargin.risks import Risk
+from polymargin.risks.hinges import Hinges
 
 
 class Rows(NamedTuple):
@@ -33,21 +36,38 @@ class Rows(NamedTuple):
 class Problem:
     """Minimise the weighted mean loss plus alpha·½‖h‖². Rows of weight zero only get margins."""
 
-    terms: Terms
+    risk: Risk
     labels: Array
     weights: Array
     alpha: float
+    unpenalized: Array | None = None  # Centred, orthonormal columns that join the intercept.
 
     @property
     def unit(self) -> float:
         """The objective that users see, over the primal above."""
-        return self.alpha / self.terms.norm_ratio
+        return self.alpha / self.risk.norm_ratio
+
+    @cached_property
+    def scales(self) -> Array:
+        """C, by row."""
+        return np.asarray(self.weights / (self.weights.sum() * self.unit))
+
+    @cached_property
+    def null_space(self) -> Array:
+        """The unpenalised functions at each row, the constant first."""
+        extra = [] if self.unpenalized is None else [self.unpenalized]
+        return np.column_stack([np.ones(len(self.labels)), *extra])
+
+    @cached_property
+    def terms(self) -> Hinges:
+        assert self.risk.hinges is not None
+        return self.risk.hinges
 
     @cached_property
     def bounds(self) -> Array:
         """C, by row and group."""
         weight = self.terms.weight[:, :1] if self.terms.largest_only else self.terms.weight
-        return weight[self.labels] * (self.weights / (self.weights.sum() * self.unit))[:, None]
+        return weight[self.labels] * self.scales[:, None]
 
     @property
     def rows(self) -> Rows:
@@ -69,7 +89,7 @@ class Problem:
 
     def directions(self, entries: Array) -> Array:
         """The gradient of each entry's margin, in the k − 1 coordinates of the simplex."""
-        code, cells = np.pad(self.terms.code, [(0, 1), (0, 0)]), self.locate(entries)[1]
+        code, cells = np.pad(self.risk.code, [(0, 1), (0, 0)]), self.locate(entries)[1]
         return code[self.terms.plus.flat[cells]] - code[self.terms.minus.flat[cells]]
 
     def coef(self, entries: Array, multipliers: Array) -> tuple[Array, Array]:
@@ -122,6 +142,7 @@ class Settings:
     max_iter: int
     max_memory: int
     certify: bool = True  # Without this, the gap may be an estimate made in float32.
+    n_steps: int | None = None  # Stop early, after this many steps of plain descent.
 
 
 @dataclass(frozen=True)
@@ -132,8 +153,9 @@ class Solution:
     coef: Array
     intercept: Array
     margins: Array  # Of every row, whatever its weight.
-    multipliers: Array
+    multipliers: Any  # By row and hinge; from Newton's method, the anchors of a `Rounding`.
     alpha: float
     objective: float
     gap: float  # The optimum is at least objective · (1 − gap).
     n_iter: int
+    unpenalized_coef: Array | None = None

@@ -1,1 +1,1 @@
-"""Choosing alpha and the kernel's width: folds, their score, and the search."""
+"""Choosing alpha, the kernel's width, the basis size and when to stop: judges, and the search."""

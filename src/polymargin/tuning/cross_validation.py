@@ -1,97 +1,68 @@
 """Cross-validation that shares work: one basis for all folds, warm starts, and a trial heat."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from polymargin import kernels
-from polymargin.arrays import Array
 from polymargin.calibration import Calibration, by_class
 from polymargin.solvers import Solution
 from polymargin.tuning.folds import Fold
 from polymargin.tuning.held_out import HeldOut, Scores
-from polymargin.tuning.search import Point, Result, Search
+from polymargin.tuning.judge import Judge, Outcome, Trial
 from polymargin.tuning.task import Candidate, Task
 
-# Duality gaps for ranking candidates, and for the held-out margins that calibrate the winner.
+# Gaps for ranking candidates, and for the held-out margins that calibrate the winner.
 _SEARCH_TOL, _CALIBRATION_TOL = 0.05, 0.003
 _MOST_ROUNDS = 100
 # A candidate that loses on the first folds skips the rest, if they hold enough rows to tell.
 _HEAT_FOLDS, _LEAST_HEAT_ROWS = 2, 400
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What cross-validation found."""
-
-    candidate: Candidate
-    start: Solution  # Of one fold, from which the fit to all rows can start.
-    calibration: Calibration
-    shares: Array  # The mean probabilities that it gives the folds' models, over all rows.
-    results: dict[str, Array]
+# The user's score, higher for better, of the model that a solution makes, on a fold's test rows.
+Scorer = Callable[[Candidate, Solution, Calibration | None, Fold], float]
 
 
-class _Trial(NamedTuple):
-    solutions: list[Solution]  # Of the folds that were run.
-    heat: Scores | None
-    overall: Scores
+class CrossValidation(Judge):
+    """Scores candidates on the held-out rows of given folds."""
 
+    def __init__(self, task: Task, folds: list[Fold]) -> None:
+        self.task, self.folds = task, folds
+        self._all, self._heat = HeldOut(folds, task), HeldOut(folds[:_HEAT_FOLDS], task)
+        self.is_by_loss = self._all.is_by_loss
 
-class CrossValidation:
-    """Tunes and calibrates a task on given folds."""
-
-    def __init__(self, task: Task, folds: list[Fold], report: Callable[[str], None]) -> None:
-        self.task, self.folds, self.report = task, folds, report
-        self._all = HeldOut(folds, task.sample, task.class_weights)
-        self._heat = HeldOut(folds[:_HEAT_FOLDS], task.sample, task.class_weights)
-
-    def tune(self, start: Candidate, *, tune_width: bool) -> Outcome:
-        """Search from `start` for the best alpha and, with `tune_width`, gamma."""
-        kept: dict[Point, _Trial] = {}
-        records = []
-
-        def attempt(point: Point, best: Point) -> Result:
-            for stale in kept.keys() - {best}:
-                del kept[stale]
-            candidate = _at(point, start)
-            solutions, _, scores = kept[point] = self._try(candidate, kept.get(best))
-            records.append(
-                {"alpha": candidate.alpha, **candidate.kernel.get_params()}
-                | {"brier": scores.brier, "accuracy": scores.accuracy, "n_folds": len(solutions)}
-            )
-            self.report(f"tuning: accuracy {kept[best].overall.accuracy:.3f} so far")
-            return Result(scores.brier, int(np.count_nonzero(solutions[0].multipliers)))
-
-        search = Search(attempt)
-        best = search.run(tune_width=tune_width)
-        results = {key: np.array([record[key] for record in records]) for key in records[0]}
-        results["chosen"] = np.array([point == best for point in search.results])
-        return replace(self.calibrate(_at(best, start), kept[best].solutions), results=results)
-
-    def calibrate(self, candidate: Candidate, starts: Sequence[Solution] = ()) -> Outcome:
-        """Fit probabilities to the candidate's held-out margins."""
-        self.report("calibrating")
-        solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
-        fitted, weights = self._all.calibrate(solutions), self.task.sample.weights()
-        shares = [fitted.shares(by_class(fit.margins), weights) for fit in solutions]
-        return Outcome(candidate, solutions[0], fitted, np.mean(shares, axis=0), {})
-
-    def _try(self, candidate: Candidate, best: _Trial | None) -> _Trial:
+    def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         starts = best.solutions if best else []
         if len(self._heat) < _LEAST_HEAT_ROWS or len(self.folds) <= _HEAT_FOLDS:
             solutions = self._solve(candidate, slice(None), starts, _SEARCH_TOL)
-            return _Trial(solutions, None, self._all.score(solutions))
+            return self._trial(candidate, solutions, None, self._all.score(solutions))
         solutions = self._solve(candidate, slice(_HEAT_FOLDS), starts, _SEARCH_TOL)
         heat = self._heat.score(solutions)
-        if best and best.heat and self._heat.is_worse(heat, best.heat):
+        if best and self._heat.is_worse(heat, best.notes[0]):
             # Its scores are the best's, moved by the difference on the rows that both have seen.
-            brier = best.overall.brier + heat.brier - best.heat.brier
-            accuracy = best.overall.accuracy + heat.accuracy - best.heat.accuracy
-            return _Trial(solutions, heat, Scores(brier, min(accuracy, 1.0), heat.by_row))
+            rival, overall = best.notes
+            loss = overall.loss + heat.loss - rival.loss
+            accuracy = min(overall.accuracy + heat.accuracy - rival.accuracy, 1.0)
+            return self._trial(candidate, solutions, heat, Scores(loss, accuracy, heat.by_row))
         solutions += self._solve(candidate, slice(_HEAT_FOLDS, None), starts, _SEARCH_TOL)
-        return _Trial(solutions, heat, self._all.score(solutions))
+        return self._trial(candidate, solutions, heat, self._all.score(solutions))
+
+    def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:
+        if calibrate:
+            return self.calibrate(best.candidate, best.solutions)
+        return Outcome(best.candidate, best.solutions[0])
+
+    def calibrate(self, candidate: Candidate, starts: Sequence[Solution] = ()) -> Outcome:
+        """Fit probabilities to the candidate's held-out margins."""
+        solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
+        fitted, weights = self._all.calibrate(solutions), self.task.weights
+        shares = [fitted.shares(by_class(fit.margins), weights) for fit in solutions]
+        return Outcome(candidate, solutions[0], fitted, np.mean(shares, axis=0))
+
+    def _trial(
+        self, candidate: Candidate, solutions: list[Solution], heat: Scores | None, scores: Scores
+    ) -> Trial:
+        record = self._all.describe(scores) | {"n_folds": len(solutions)}
+        return Trial(candidate, solutions, scores.loss, record, (heat, scores))
 
     def _solve(
         self, candidate: Candidate, which: slice, starts: Sequence[Solution], tol: float
@@ -102,8 +73,21 @@ class CrossValidation:
         return self.task.solve(candidate, weightings, starts[which], settings)
 
 
-def _at(point: Point, start: Candidate) -> Candidate:
-    kernel = start.kernel
-    if isinstance(kernel, kernels.Gaussian):
-        kernel = kernels.Gaussian(float(kernel.gamma) * 2.0**point.narrowness)
-    return Candidate(kernel, start.alpha / 2.0**point.freedom)
+class ScoredCrossValidation(CrossValidation):
+    """Scores candidates by the mean over folds of the user's scorer."""
+
+    def __init__(self, task: Task, folds: list[Fold], scorer: Scorer, *, calibrate: bool) -> None:
+        super().__init__(task, folds)
+        self._scorer, self._calibrates, self.is_by_loss = scorer, calibrate, False
+
+    def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
+        starts = best.solutions if best else []
+        solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
+        fitted = self._all.calibrate(solutions) if self._calibrates else None
+        pairs = zip(solutions, self.folds, strict=True)
+        scores = np.array([self._scorer(candidate, fit, fitted, fold) for fit, fold in pairs])
+        if not np.isfinite(scores).any():
+            raise ValueError("scoring gave no finite score on any fold. Are the folds too small?")
+        score = float(np.mean(scores[np.isfinite(scores)]))
+        record = {"score": score, **self._all.describe(self._all.score(solutions))}
+        return Trial(candidate, solutions, -score, record)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from polymargin.arrays import Array
+from polymargin.arrays import Array, Matrix
 from polymargin.sample import Sample
 
 _DEFAULT_FOLDS = 5
@@ -18,15 +18,23 @@ class Fold(NamedTuple):
     train: Array
     test: Array
     is_fair: Array  # By label: whether its test rows are really held out.
+    caller_rows: Array  # Those in the test.
+
+    def caller_split(self, sample: Sample) -> tuple[Array, Array]:
+        """The caller's rows that train, and those that are really held out."""
+        test = self.caller_rows[sample.owners[self.caller_rows] >= 0]
+        test = test[self.is_fair[sample.labels[sample.owners[test]]]]
+        is_trained = (sample.owners >= 0) & (self.train[sample.owners] > 0)
+        return np.setdiff1d(np.flatnonzero(is_trained), test), test
 
 
-def make(sample: Sample, cv: Any, X: Array, y: Array, groups: Any, seed: int) -> list[Fold]:
+def make(sample: Sample, cv: Any, X: Matrix, y: Array, groups: Any, seed: int) -> list[Fold]:
     """The folds that `cv` asks for: by default, five stratified ones."""
     if cv is None or isinstance(cv, Integral):
         n_folds = _DEFAULT_FOLDS if cv is None else int(cv)
         splits = _stratified(sample, groups, n_folds, np.random.default_rng(seed))
     else:
-        splits = check_cv(cv, y, classifier=True).split(X, y, groups)
+        splits = check_cv(cv).split(X, y, groups)
     try:
         folds = [_fold(sample, train, test) for train, test in splits if len(test)]
     except IndexError as fault:
@@ -35,9 +43,19 @@ def make(sample: Sample, cv: Any, X: Array, y: Array, groups: Any, seed: int) ->
         raise ValueError("cv holds out no row of positive weight.")
     # Calibration needs to see every class, so one that is never held out shows its training rows.
     is_tested = np.bincount(sample.labels, sum(fold.test for fold in folds)) > 0
-    train, test, is_fair = folds[0]
-    folds[0] = Fold(train, np.where(is_tested[sample.labels], test, train), is_fair & is_tested)
-    return folds
+    train, test, is_fair, rows = folds[0]
+    test = np.where(is_tested[sample.labels], test, train)
+    return [Fold(train, test, is_fair & is_tested, rows), *folds[1:]]
+
+
+def single_cases(sample: Sample) -> tuple[Array, Fold]:
+    """For leaving one case out: its share of each pair, and a fold that tests every pair."""
+    rows, weights = np.flatnonzero(sample.owners >= 0), sample.weights()
+    shares = np.ones(len(weights))
+    if _repeats_are_natural(sample):
+        owners = sample.owners[rows]
+        shares = np.bincount(owners, (sample.row_weights[rows] / weights[owners]) ** 2)
+    return shares, Fold(weights, weights, np.bincount(sample.labels, 1 / shares) > 1, rows)
 
 
 def _fold(sample: Sample, train_rows: Any, test_rows: Any) -> Fold:
@@ -45,7 +63,8 @@ def _fold(sample: Sample, train_rows: Any, test_rows: Any) -> Fold:
     # A class that would be held out whole stays in, or the fold would pose another problem.
     is_trained = np.bincount(sample.labels, train) > 0
     train = np.where(is_trained[sample.labels], train, sample.weights())
-    return Fold(train, sample.weights(np.asarray(test_rows)), is_trained)
+    test_rows = np.arange(len(sample.owners))[np.asarray(test_rows)]
+    return Fold(train, sample.weights(test_rows), is_trained, test_rows)
 
 
 def _stratified(

@@ -8,15 +8,15 @@ from scipy.special import softmax
 
 from polymargin import calibration
 from polymargin.arrays import Array
-from polymargin.sample import Sample
 from polymargin.solvers import Solution
 from polymargin.tuning.folds import Fold
+from polymargin.tuning.task import Task
 
 
 class Scores(NamedTuple):
-    """Weighted means over held-out rows, and each row's own Brier score."""
+    """Weighted means over held-out rows, and each row's own loss."""
 
-    brier: float
+    loss: float
     accuracy: float
     by_row: Array
 
@@ -24,51 +24,77 @@ class Scores(NamedTuple):
 class HeldOut:
     """The test rows of some folds, end to end.
 
-    Models are scored by the Brier score of their calibrated margins. That picks more accurate
-    ones than the hinge loss, which also judges the margins' scale, or than the noisy error count.
+    Likelihoods and regressions are scored by their own loss. Other models are scored by the Brier
+    score of their calibrated margins. That picks more accurate ones than the hinge loss, which also
+    judges the margins' scale, or than the noisy error count.
     """
 
-    def __init__(self, folds: Sequence[Fold], sample: Sample, class_weights: Array) -> None:
+    def __init__(self, folds: Sequence[Fold], task: Task) -> None:
+        sample, n_classes = task.sample, len(task.class_weights)
         self._rows = [np.flatnonzero(fold.test) for fold in folds]
-        self._labels = labels = sample.labels[np.concatenate(self._rows)]
+        rows = np.concatenate(self._rows)
+        self._risk, self._responses, self._is_regression = task.risk, task.responses[rows], n_classes == 1
+        self.is_by_loss = self._is_regression or task.risk.is_likelihood
+        self._labels = labels = sample.labels[rows]
         weights = np.concatenate([fold.test[fold.test > 0] for fold in folds])
         # A weight counts as that many rows, unless the weights are scaled down.
-        self._class_sizes = np.bincount(labels, np.maximum(weights, 1), len(class_weights))
+        self._class_sizes = np.bincount(labels, np.maximum(weights, 1), n_classes)
         # Whichever rows were held out, the classes keep the shares that they have in the sample.
-        totals = np.bincount(sample.labels, sample.weights())
+        totals = np.bincount(sample.labels, task.weights)
         self._weights = weights * totals[labels] / np.bincount(labels, weights)[labels]
         is_fair = np.concatenate([fold.is_fair[sample.labels[fold.test > 0]] for fold in folds])
-        importance = self._weights * class_weights[labels] * (is_fair | ~is_fair.any())
-        self._importance = importance / importance.sum()
+        counted = self._weights * (is_fair | ~is_fair.any())
+        # A risk has its costs inside it already.
+        self.shares, self._importance = (
+            counted * by_class[labels] / (counted @ by_class[labels])
+            for by_class in (task.class_weights, task.importance)
+        )
 
     def __len__(self) -> int:
         return len(self._labels)
 
     def _margins(self, solutions: Sequence[Solution]) -> Array:
         pieces = [fit.margins[rows] for fit, rows in zip(solutions, self._rows, strict=True)]
-        return calibration.by_class(np.concatenate(pieces))
+        return np.asfortranarray(np.concatenate(pieces))
 
     def calibrate(self, solutions: Sequence[Solution]) -> calibration.Calibration:
         """Probabilities for the population, in which classes carry no extra weight."""
-        return calibration.fit(
-            self._margins(solutions), self._labels, self._weights, self._class_sizes
-        )
+        margins = calibration.by_class(self._margins(solutions))
+        return calibration.fit(margins, self._labels, self._weights, self._class_sizes)
 
     def score(self, solutions: Sequence[Solution]) -> Scores:
         """The scores of one solution for each fold."""
         margins, labels = self._margins(solutions), self._labels
-        scores = calibration.fit(margins, labels, self._importance, self._class_sizes).scores(
-            margins
-        )
+        if self.is_by_loss:
+            return self.score_by_loss(margins)
+        margins = calibration.by_class(margins)
+        fitted = calibration.fit(margins, labels, self._importance, self._class_sizes)
+        scores = fitted.scores(margins)
         misses = softmax(scores, axis=1)
         misses[np.arange(len(labels)), labels] -= 1
         by_row = np.einsum("ij,ij->i", misses, misses)
-        hits = scores.argmax(axis=1) == labels
-        return Scores(float(by_row @ self._importance), float(hits @ self._importance), by_row)
+        return Scores(float(by_row @ self._importance), self._accuracy(scores), by_row)
+
+    def score_by_loss(self, margins: Array) -> Scores:
+        by_row = self._risk.values(margins, self._responses) * self.shares / self._nonzero_importance
+        accuracy = self._accuracy(calibration.by_class(margins))
+        return Scores(float(by_row @ self._importance), accuracy, by_row)
+
+    @property
+    def _nonzero_importance(self) -> Array:
+        return np.where(self._importance > 0, self._importance, 1)
+
+    def _accuracy(self, scores: Array) -> float:
+        return float((scores.argmax(axis=1) == self._labels) @ self._importance)
+
+    def describe(self, scores: Scores, name: str | None = None) -> dict[str, float]:
+        """Columns for the table of results."""
+        line = {name or ("loss" if self.is_by_loss else "brier"): scores.loss}
+        return line if self._is_regression else line | {"accuracy": scores.accuracy}
 
     def is_worse(self, scores: Scores, rival: Scores) -> bool:
         """Whether `scores` trail by more than the standard error of the paired difference."""
-        deficit = scores.brier - rival.brier
+        deficit = scores.loss - rival.loss
         return bool(
             deficit > np.linalg.norm(self._importance * (scores.by_row - rival.by_row - deficit))
         )

@@ -4,6 +4,7 @@ Both are measured from a start that suits the data. The search has no grid to fa
 while the score improves, up to limits that no useful model reaches.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ class Result(NamedTuple):
 
 
 START = Point(0, 0)
-_LIMIT = 14
+_LIMIT = Point(14, 30)
 _WIDEST = -8  # By here the Gaussian is a low polynomial, and a wider one is the same model.
 # A smaller relative gain is noise, and chasing it leads to extreme, slow models.
 _GAIN = 0.002
@@ -38,12 +39,17 @@ _MOVES = Point(0, 2), Point(0, -2), Point(1, 0), Point(-1, 0), Point(-1, 2), Poi
 class Search:
     """Tries each point at most once, and remembers the best."""
 
-    def __init__(self, attempt: Callable[[Point, Point], Result]) -> None:
+    def __init__(self, attempt: Callable[[Point, Point], Result], least_gain: float = 0.0) -> None:
         """`attempt` is given a point, and the best one so far to start from and compare with."""
-        self._attempt = attempt
+        self._attempt, self._least_gain = attempt, least_gain
         self.best = START
-        self._too_narrow = _LIMIT + 1
+        self._too_narrow = _LIMIT.narrowness + 1
         self.results = {START: attempt(START, START)}
+
+    @staticmethod
+    def gains(score: float, rival: float, share: float = _GAIN) -> bool:
+        """Whether `score` beats `rival` by a share of its size. Any number beats infinity and NaN."""
+        return score + share * abs(score) < (math.inf if math.isnan(rival) else rival)
 
     def run(self, *, tune_width: bool) -> Point:
         """Stride outwards to find the right region, then take small steps while they gain."""
@@ -65,7 +71,7 @@ class Search:
             result = self.results.get(point)
             if (
                 result is None
-                or result.score > (1 + _PLATEAU) * self.results[self.best].score
+                or self.gains(self.results[self.best].score, result.score, _PLATEAU)
                 or result.size > _GROWTH * previous.size
             ):
                 return
@@ -73,13 +79,13 @@ class Search:
     def _improves(self, point: Point) -> bool:
         if (
             point in self.results
-            or max(map(abs, point)) > _LIMIT
+            or abs(point.freedom) > _LIMIT.freedom
             or not _WIDEST <= point.narrowness < self._too_narrow
         ):
             return False
         best = self.results[self.best]
         result = self.results[point] = self._attempt(point, self.best)
-        if result.score < (1 - _GAIN) * best.score:
+        if self.gains(result.score + self._least_gain, best.score):
             self.best = point
         elif point.narrowness > self.best.narrowness and result.size > 2 * best.size:
             self._too_narrow = point.narrowness

@@ -1,0 +1,85 @@
+"""Any kernel, evaluated a block at a time by its own `gram`."""
+
+from typing import Any
+
+import numpy as np
+
+from polymargin import threads
+from polymargin.arrays import Array, Matrix
+from polymargin.bases.base import FLOAT32_EPSILON, Basis
+from polymargin.kernels import Kernel
+
+# Small enough that the temporary arrays of a kernel's formula stay in cache.
+_BLOCK_ROWS, _BLOCK_CENTRES = 128, 512
+
+
+def finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel has values that are not finite. Are the columns on a huge scale?")
+    return values
+
+
+def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
+    """K(X, centres) @ coef."""
+    out = np.zeros((X.shape[0], coef.shape[1]))
+    blocks = [(centres[part], coef[part]) for part in _runs(len(coef), _BLOCK_CENTRES)]
+
+    def multiply(rows: slice) -> None:
+        block = X[rows]
+        for vectors, weights in blocks:
+            out[rows] += finite(kernel.gram(block, vectors)) @ weights
+
+    threads.run(multiply, _runs(len(out), _BLOCK_ROWS))
+    return out
+
+
+def _runs(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+class ComputedBasis(Basis):
+    """A kernel between the rows of X, computed whenever it is needed."""
+
+    float32_pays = False
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self.kernel, self.X = kernel, X
+        self.diagonal = finite(kernel.diagonal(X))
+        probes = X[:: X.shape[0] // 64 + 1]
+        _check_laws(finite(kernel.gram(probes, probes)))
+        self.rounding = FLOAT32_EPSILON * self.diagonal
+        self.entry_work = 1000
+
+    def add_product(
+        self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
+    ) -> None:
+        out += expand(self.kernel, self.X if rows is None else self.X[rows], self.X[centres], coef)
+
+    def fill(self, centres: Array, rows: Array, out: Array) -> None:
+        blocks = [(part, self.X[rows[part]]) for part in _runs(len(rows), _BLOCK_CENTRES)]
+        for lines in _runs(len(centres), _BLOCK_ROWS):
+            threads.stop_if_abandoned()
+            block = self.X[centres[lines]]
+            for part, vectors in blocks:
+                out[lines, part] = finite(self.kernel.gram(block, vectors))
+        out[:, len(rows) :] = 0
+
+    def matrix(self) -> Array:
+        """All of K, by computing half."""
+        matrix = np.empty((len(self.diagonal),) * 2)
+        rows = np.arange(len(matrix))
+
+        def fill_upper(part: slice) -> None:
+            self.fill(rows[part], rows[part.start :], matrix[part, part.start :])
+            matrix[part.stop :, part] = matrix[part, part.stop :].T
+
+        threads.run(fill_upper, _runs(len(matrix), _BLOCK_CENTRES))
+        return matrix
+
+
+def _check_laws(gram: Array) -> None:
+    rounding = 1e-5 * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > rounding:
+        raise ValueError("The kernel must be symmetric.")
+    if np.linalg.eigvalsh(gram)[0] < -rounding * len(gram):
+        raise ValueError("The kernel is not positive semidefinite, so the fit would have no optimum.")

@@ -1,0 +1,101 @@
+"""Thinned representers: functions that weigh the kernel's sections at a few rows only.
+
+Orthonormal combinations of those sections are features, on which the problem is a linear one.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from polymargin import memory, threads
+from polymargin.arrays import Array, Matrix, squared_distances
+from polymargin.bases.base import Basis
+from polymargin.bases.linear import LinearBasis
+
+# A section this near the span of the others, as a share of the largest, adds only rounding.
+_REDUNDANT = 1e-11
+_BLOCK_ROWS, _POOL = 1024, 128
+_LLOYD_STEPS, _ROWS_PER_CLUSTER = 5, 20
+
+
+class ThinnedBasis(LinearBasis):
+    """X = K[:, representers] @ whitening."""
+
+    def __init__(self, source: Basis, representers: Array) -> None:
+        n_rows = len(source.diagonal)
+        order, _, inverse = _pivoted(source.block(representers, representers), _floor(source))
+        # A kernel that is zero leaves one feature, which is zero too.
+        self.representers = representers[order] if len(order) else representers[:1]
+        self.whitening = inverse.T if len(order) else np.zeros((1, 1))
+        features = np.empty((n_rows, len(self.representers)))
+
+        def fill(start: int) -> None:
+            rows = np.arange(start, min(start + _BLOCK_ROWS, n_rows))
+            features[rows] = source.block(rows, self.representers) @ self.whitening
+
+        threads.run(fill, range(0, n_rows, _BLOCK_ROWS))
+        super().__init__(features)
+
+
+def check_memory(n_rows: int, size: int, max_memory: int) -> None:
+    memory.require(8 * size * (n_rows + 2 * size), max_memory, "The basis", "lower n_basis")
+
+
+def _floor(source: Basis) -> float:
+    return _REDUNDANT * float(source.diagonal.max())
+
+
+def _pivoted(gram: Array, floor: float) -> tuple[Array, Array, Array]:
+    """Cholesky's pivots while they exceed `floor`, their squared sizes, and the inverse factor."""
+    if not gram.diagonal().max() > floor:
+        return np.empty(0, np.intp), np.empty(0), np.empty((0, 0))
+    factor, order, rank, _ = lapack.dpstrf(gram, tol=floor, lower=True)
+    inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0])
+    return order[:rank] - 1, factor.diagonal()[:rank] ** 2, inverse
+
+
+def greedy(source: Basis, size: int) -> Array:
+    """The rows that pivoted Cholesky picks: each is the farthest from the span of those before.
+
+    A pool of the farthest rows supplies pivots for as long as they beat every row outside it.
+    """
+    rows, residuals, floor = np.arange(len(source.diagonal)), source.diagonal.copy(), _floor(source)
+    factor, picked = np.empty((size, len(rows))), np.empty(0, np.intp)
+    while (count := len(picked)) < size:
+        threads.stop_if_abandoned()
+        ranked, known = np.argsort(-residuals, kind="stable"), factor[:count]
+        pool, rival = ranked[:_POOL], residuals[ranked[_POOL:]].max(initial=0)
+        gram = source.block(pool, pool) - known[:, pool].T @ known[:, pool]
+        order, sizes, inverse = _pivoted(gram, floor)
+        if not (n_new := min(np.count_nonzero(sizes[1:] >= rival) + 1, size - count, len(order))):
+            break
+        new = pool[order[:n_new]]
+        lines = inverse[:n_new, :n_new] @ (source.block(new, rows) - known[:, new].T @ known)
+        factor[count : count + n_new], picked = lines, np.append(picked, new)
+        residuals -= np.einsum("ij,ij->j", lines, lines)
+    return picked if len(picked) else rows[:1]
+
+
+def clustered(X: Matrix, weights: Array, shuffled: Array, size: int) -> Array:
+    """A central row of each of `size` clusters, after a few steps of k-means on some `shuffled`."""
+    rows = shuffled[: _ROWS_PER_CLUSTER * size]
+    X, weights = X[rows], weights[rows]
+    centres = X[:size]
+    for _ in range(_LLOYD_STEPS):
+        owners, distances = _nearest(X, centres)
+        shares = weights / np.bincount(owners, weights)[owners]
+        members = np.unique(owners, return_inverse=True)[1], np.arange(len(rows))
+        centres = sparse.csr_array((shares, members)) @ X
+    order = np.lexsort((distances, owners))
+    is_central = np.zeros(len(rows), bool)
+    is_central[order[np.unique(owners[order], return_index=True)[1]]] = True
+    return np.asarray(rows[np.argsort(~is_central, kind="stable")[:size]])  # Others fill any gaps.
+
+
+def _nearest(X: Matrix, centres: Matrix) -> tuple[Array, Array]:
+    def search(start: int) -> tuple[Array, Array]:
+        squares = squared_distances(X[start : start + 256], centres)
+        return squares.argmin(axis=1), squares.min(axis=1)
+
+    owners, distances = zip(*threads.run(search, range(0, X.shape[0], 256)), strict=True)
+    return np.concatenate(owners), np.concatenate(distances)

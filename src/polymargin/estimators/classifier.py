@@ -1,0 +1,83 @@
+"""What the classifiers share: margins, probabilities, and decisions under costs."""
+
+from abc import ABC
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from polymargin.arrays import Array
+from polymargin.calibration import by_class
+from polymargin.estimators.base import KernelEstimator
+from polymargin.estimators.rule import Rule
+from polymargin.stakes import Stakes
+
+if TYPE_CHECKING:
+    from polymargin.estimators.model import Model
+
+
+def _has_probabilities(estimator: "KernelClassifier") -> bool:
+    is_fitted = estimator.__sklearn_is_fitted__()
+    if estimator._rule().has_probabilities if is_fitted else estimator._will_have_probabilities():
+        return True
+    raise AttributeError("Probabilities need calibration: use calibrate=True, or alpha='auto'.")
+
+
+class KernelClassifier(ClassifierMixin, KernelEstimator, ABC):
+    """The methods that take `costs` and `priors` use the estimator's own unless given others.
+
+    Those may have a first axis more, to differ for each row of X.
+    """
+
+    costs: Any
+    priors: Any
+
+    def margins(self, X: Any) -> Array:
+        """The k margins of each row: (−f, f) for two classes."""
+        return by_class(self._outputs(X))
+
+    def decision_function(self, X: Any, costs: Any = None, priors: Any = None) -> Array:
+        """The score behind `predict`: margins, calibrated ones, or minus the expected costs."""
+        margins = self.margins(X)
+        return self._rule().decision(margins, self._stakes(len(margins), costs, priors))
+
+    def predict(self, X: Any, costs: Any = None, priors: Any = None) -> Array:
+        """The likeliest class or, with costs, the cheapest."""
+        return self._predictions(self.margins(X), costs, priors)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any, priors: Any = None) -> Array:
+        """The probability of each class, in the population that `priors` describe."""
+        return self._probabilities(self.margins(X), priors)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any, priors: Any = None) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(log_softmax(self._log_odds(self.margins(X), priors), axis=1))
+
+    def _predictions(self, margins: Array, costs: Any = None, priors: Any = None) -> Array:
+        return self._rule().predictions(margins, self._stakes(len(margins), costs, priors))
+
+    def _probabilities(self, margins: Array, priors: Any = None) -> Array:
+        return np.asarray(softmax(self._log_odds(margins, priors), axis=1))
+
+    def _log_odds(self, margins: Array, priors: Any) -> Array:
+        return self._rule().log_odds(margins, self._stakes(len(margins), None, priors).priors)
+
+    def _stakes(self, n_rows: int, costs: Any, priors: Any) -> Stakes:
+        costs, priors = self.costs if costs is None else costs, self.priors if priors is None else priors
+        return Stakes.of(costs, priors, self.classes_, n_rows)
+
+    def _rule(self) -> Rule:
+        rule = self._fitted().rule
+        assert rule is not None
+        return rule
+
+    def _will_have_probabilities(self) -> bool:
+        return True
+
+    def _adopt(self, model: "Model") -> None:
+        super()._adopt(model)
+        self.classes_ = self._rule().classes

@@ -1,0 +1,217 @@
+"""`RejectingClassifier`: a classifier that may answer "none of the above"."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from polymargin import parts, tables
+from polymargin.arrays import Array, Matrix
+from polymargin.estimators import doubts, validation
+from polymargin.estimators.classifier import KernelClassifier
+from polymargin.estimators.margin import MarginClassifier
+from polymargin.sample import Sample
+from polymargin.scaling import Scaling
+from polymargin.tuning import folds
+
+
+def _delegates(method: str) -> Any:
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self._template()), method))
+
+
+class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Abstains where a decision is weak, or the row is far from all rows of its predicted class.
+
+    Both are judged against held-out rows, so that about `reject_rate` of rows like the training
+    rows are rejected, in rare classes as in common ones.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Any with `decision_function` or `predict_proba`; by default `MarginClassifier()`.
+    reject_rate : float in [0, 1)
+    unknown_label : optional
+        What `predict` gives for a rejected row; by default "unknown", or −1 among numbers.
+    by_distance : bool
+        Whether to test distance, on standardised columns. A remote row can otherwise look strong.
+    cv : int, splitter or iterable of splits, optional
+        By default five stratified folds.
+    random_state : int
+        Shuffles those.
+
+    Attributes
+    ----------
+    estimator_ : the estimator, fitted to all rows.
+    classes_ : array, without the unknown label.
+    unknown_label_ : the label used.
+    threshold_ : float
+        A row of lower `strength` is rejected.
+    held_out_strength_ : array
+        Of the held-out rows.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        reject_rate: float = 0.05,
+        unknown_label: Any = None,
+        *,
+        by_distance: bool = True,
+        cv: Any = None,
+        random_state: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.reject_rate = reject_rate
+        self.unknown_label = unknown_label
+        self.by_distance = by_distance
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the estimator to each fold and to all rows. Rows of one group stay in one fold."""
+        self._check()
+        (X,) = indexable(np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X)
+        table = tables.read(X) if self.by_distance else None
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        classes, codes = validation.encode_labels(y, n_rows)
+        unknown_label = _unknown_label(self.unknown_label, classes)
+        weights = validation.row_weights(sample_weight, n_rows)
+        groups = None if groups is None else validation.encode_groups(groups, n_rows)
+
+        def fitted(estimator: Any, rows: Array | slice) -> Any:
+            extras = {} if sample_weight is None else {"sample_weight": weights[rows]}
+            if groups is not None and isinstance(estimator, KernelClassifier):
+                extras["groups"] = groups[rows]
+            return estimator.fit(_safe_indexing(X, rows), classes[codes[rows]], **extras)
+
+        estimator = fitted(clone(self._template()), slice(None))
+        space = None if table is None else _Space(table, codes, weights, estimator)
+        places = np.arange(n_rows, dtype=np.float64)[:, None] if space is None else space.rows
+        sample, found = Sample.of(places, codes, weights), []
+        for fold in folds.make(sample, self.cv, X, codes, groups, self.random_state):
+            train, test = fold.caller_split(sample)
+            if len(test):
+                trial, rows = fitted(_as_tuned(estimator), train), _safe_indexing(X, test)
+                predicted, *kinds = doubts.weakness(trial, rows, classes)
+                if space is not None:
+                    kinds += [doubts.remoteness(places[test], predicted, places[train], codes[train])]
+                found.append((np.column_stack(kinds), predicted, weights[test]))
+        if not found:
+            raise ValueError("No row can be held out, because every class has only one.")
+        kinds_of_doubt, predicted, weights = map(np.concatenate, zip(*found, strict=True))
+        self._adopt(estimator, space, doubts.Reference(kinds_of_doubt, predicted, weights / weights.mean()))
+        self.classes_, self.unknown_label_ = classes, unknown_label
+        return self
+
+    def strength(self, X: Any) -> Array:
+        """From 0 to 1: the share of held-out rows that were as weak, or as remote if that is less."""
+        return self._judge(X)[1]
+
+    def rejects(self, X: Any) -> Array:
+        """Whether each row is rejected."""
+        return np.asarray(self.strength(X) < self.threshold_)
+
+    def predict(self, X: Any) -> Array:
+        """The estimator's class, or the unknown label."""
+        predicted, strength = self._judge(X)
+        labels, kinds = [*self.classes_.tolist(), self.unknown_label_], {self.classes_.dtype.kind}
+        kinds.add(np.asarray(self.unknown_label_).dtype.kind)
+        is_uniform = kinds == {"U"} or kinds <= set("iuf")
+        codes = np.where(strength < self.threshold_, len(self.classes_), predicted)
+        return np.array(labels, dtype=None if is_uniform else object)[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, where rejecting is right for a class that was not in training, and only then."""
+        predicted, strength = self._judge(X)
+        classes, codes = validation.encode_labels(y, len(predicted))
+        position = {label: code for code, label in enumerate(self.classes_.tolist())}
+        truth = np.array([position.get(label, -1) for label in classes.tolist()])[codes]
+        hits = np.where(strength < self.threshold_, -1, predicted) == truth
+        return float(np.average(hits, weights=sample_weight))
+
+    @_delegates("predict_proba")
+    def predict_proba(self, X: Any) -> Array:
+        """The estimator's probabilities of the known classes, for rejected rows too."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict_proba(X))
+
+    @_delegates("decision_function")
+    def decision_function(self, X: Any) -> Array:
+        """The estimator's scores."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.decision_function(X))
+
+    def _template(self) -> Any:
+        return MarginClassifier() if self.estimator is None else self.estimator
+
+    def _check(self) -> None:
+        validation.check_parameters(vars(self))
+        if not (parts.is_number(self.reject_rate) and 0 <= self.reject_rate < 1):
+            raise ValueError(f"reject_rate must be from 0 to below 1; got {self.reject_rate!r}.")
+        if not (hasattr(template := self._template(), "decision_function") or hasattr(template, "predict_proba")):
+            raise ValueError("estimator must be a classifier with decision_function or predict_proba.")
+        if get_tags(template).input_tags.pairwise:
+            raise ValueError("RejectingClassifier needs rows of columns, not a precomputed kernel.")
+
+    def _adopt(self, estimator: Any, space: "_Space | None", reference: doubts.Reference) -> None:
+        self.estimator_, self._space, self._reference = estimator, space, reference
+        for name in "n_features_in_", "feature_names_in_":
+            vars(self).pop(name, None)
+            if hasattr(estimator, name):
+                setattr(self, name, getattr(estimator, name))
+        strength = reference.strength(reference.doubts, reference.predicted, reference.weights)
+        quantile = np.quantile(strength, self.reject_rate, weights=reference.weights, method="inverted_cdf")
+        # A row beyond every held-out one is rejected, however few those are.
+        self.threshold_ = max(float(quantile), 1e-12) if self.reject_rate else 0.0
+        self.held_out_strength_ = strength
+
+    def _judge(self, X: Any) -> tuple[Array, Array]:
+        check_is_fitted(self)
+        predicted, *kinds = doubts.weakness(self.estimator_, X, self.classes_)
+        if self._space is not None:
+            kinds.append(self._space.remoteness(X, predicted))
+        return predicted, self._reference.strength(np.column_stack(kinds), predicted)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._template()).input_tags
+        tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
+        return tags
+
+
+class _Space:
+    """The training rows, on the scale in which distance is measured."""
+
+    def __init__(self, table: Any, codes: Array, weights: Array, estimator: Any) -> None:
+        self._columns = tables.Columns.learn(table, weights > 0, allows_missing=True)
+        matrix = self._columns.encode(table, "RejectingClassifier")
+        standardize = getattr(estimator, "standardize", True) & ~self._columns.is_indicator
+        is_kept = weights > 0
+        self._scaling = Scaling.learn(matrix[is_kept], weights[is_kept], None, standardize, True)
+        self.rows: Matrix = self._scaling.apply(matrix)
+        self._codes = np.where(is_kept, codes, -1)
+
+    def remoteness(self, X: Any, predicted: Array) -> Array:
+        rows = self._scaling.apply(self._columns.matrix(X, "RejectingClassifier"))
+        return doubts.remoteness(rows, predicted, self.rows, self._codes)
+
+
+def _as_tuned(estimator: Any) -> Any:
+    """An unfitted copy, which need not repeat the search if it is one of ours."""
+    copy = clone(estimator)
+    if isinstance(estimator, KernelClassifier):
+        is_calibrated = estimator._rule().calibration is not None and isinstance(copy, MarginClassifier)
+        tuned = {"alpha": estimator.alpha_, "kernel": estimator.kernel_, "n_basis": estimator.n_basis_}
+        copy.set_params(**tuned, calibrate=is_calibrated or copy.calibrate, cv=None)
+    return copy
+
+
+def _unknown_label(label: Any, classes: Array) -> Any:
+    known = classes.tolist()
+    if label is None:
+        label = "unknown" if isinstance(known[0], str | bool) else min(-1, known[0] - 1)
+    if label in known:
+        raise ValueError(f"{label!r} is one of the classes. Give another unknown_label.")
+    return label

@@ -1,0 +1,165 @@
+"""A recipe applied to data: the task that solvers see, and the way back to a `Model`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polymargin import kernels, memory
+from polymargin.arrays import Array, Matrix
+from polymargin.bases import functions
+from polymargin.bases.thinned import ThinnedBasis
+from polymargin.binding import Binding
+from polymargin.calibration import Calibration, by_class
+from polymargin.estimators.inputs import Data, Recipe
+from polymargin.estimators.methods import Margin
+from polymargin.estimators.model import Evidence, Model
+from polymargin.estimators.rule import Rule
+from polymargin.risks import Risk
+from polymargin.sample import Sample
+from polymargin.scaling import Scaling
+from polymargin.solvers import Settings, Solution
+from polymargin.stakes import Stakes
+from polymargin.trend import Trend, Whitening
+from polymargin.tuning.task import Candidate, Task
+
+
+class Study:
+    """Holds what was learnt in making the task, which a solution needs to become a model."""
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.recipe, self.data = recipe, data
+        sample, X = _sample(recipe, data)
+        class_weights = data.class_weights[sample.classes]
+        weights = sample.weights() * class_weights[sample.labels]
+        self._inner_costs = _inner_costs(recipe, data)
+        costs = Stakes().regrets(data.shares) if self._inner_costs is None else self._inner_costs
+        costs = costs[np.ix_(sample.classes, sample.classes)]
+        risk = recipe.method.risk(data.classes[sample.classes], costs)
+        settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, risk))
+        self.task = Task(
+            Binding(recipe.kernel, X, weights, data.columns, recipe.standardize),
+            sample,
+            risk,
+            self._responses(sample, weights),
+            class_weights,
+            costs,
+            self._unpenalized(X, weights),
+            recipe.basis_selection,
+            recipe.seed,
+            settings,
+        )
+
+    def _responses(self, sample: Sample, weights: Array) -> Array:
+        """Targets are standardised, which changes no fit and lets tolerances be plain numbers."""
+        self._origin, self.unit = 0.0, 1.0
+        if self.data.targets is None:
+            return sample.labels
+        targets = self.data.targets[sample.rows, None]
+        scaling = Scaling.learn(targets, weights, None, standardize=True, centre=True)
+        self._origin, self.unit = scaling.mean[0], 1 / (scaling.factor[0] or 1.0)
+        return np.asarray(scaling.apply(targets)[:, 0])
+
+    def _unpenalized(self, X: Matrix, weights: Array) -> Array | None:
+        if self.recipe.unpenalized is None:
+            return None
+        self._trend = Trend.learn(self.recipe.unpenalized, X, weights, self.data.columns)
+        self._whitening = Whitening.learn(values := self._trend(X), weights)
+        whitened = self._whitening.apply(values)
+        return whitened if whitened.size else None
+
+    def model(
+        self, candidate: Candidate, solution: Solution, calibration: Calibration | None
+    ) -> Model:
+        task, intercept, trend = self.task, solution.intercept, None
+        if solution.unpenalized_coef is not None:
+            coef = self._whitening.mixing @ solution.unpenalized_coef
+            trend, intercept = (self._trend, self._for_caller(coef)), intercept - self._whitening.mean @ coef
+        evidence = Evidence(
+            solution.objective * self.unit**2,
+            solution.gap,
+            solution.gap <= self.recipe.tol,
+            solution.n_iter,
+            n_basis=candidate.n_basis and len(solution.coef),
+        )
+        return Model(
+            self.data.columns,
+            task.binding.scalings,
+            task.binding.shown(candidate.narrowing),
+            candidate.alpha,
+            *self._function(candidate, solution),
+            trend,
+            self._for_caller(intercept[None], absent=-np.inf)[0] + self._origin,
+            None if self.recipe.method.is_regression else self._rule(calibration),
+            evidence,
+            {},
+        )
+
+    def _function(
+        self, candidate: Candidate, solution: Solution
+    ) -> tuple[Array | None, functions.Function]:
+        task, rows, coef = self.task, solution.support, solution.coef
+        kernel = task.binding.working(candidate.narrowing)
+        if isinstance(basis := task.basis(candidate), ThinnedBasis):
+            rows, coef = basis.representers, basis.whitening @ coef
+        if rows is not None and isinstance(kernel, kernels.Linear):
+            rows, coef = None, task.binding.X[rows].T @ coef
+        if rows is None:
+            return None, functions.LinearFunction(self._for_caller(coef))
+        order = np.argsort(task.sample.rows[rows])
+        support, coef = task.sample.rows[rows[order]], self._for_caller(coef)[order]
+        if isinstance(kernel, kernels.Precomputed):
+            return support, functions.PrecomputedFunction(support, coef)
+        error = 10 * task.settings.tol * self.unit
+        return support, functions.of(kernel, task.binding.X[rows[order]], coef, error)
+
+    def _for_caller(self, values: Array, absent: float = 0.0) -> Array:
+        """Columns by the sample's margins, in the caller's units and order of classes."""
+        n_classes = len(self.data.classes)
+        if n_classes == 1:
+            return values * self.unit
+        arranged = np.full((len(values), n_classes), absent)
+        arranged[:, self.task.sample.classes] = by_class(values)
+        return np.ascontiguousarray(arranged[:, 1:]) if n_classes == 2 else arranged
+
+    def _rule(self, calibration: Calibration | None) -> Rule:
+        task, data, method = self.task, self.data, self.recipe.method
+        if calibration is None and not isinstance(method, Margin):
+            calibration = Calibration(0.5 if task.risk.n_margins == 1 else 1.0, -np.log(task.class_weights))
+        if calibration is not None:
+            offsets = np.zeros(len(data.classes))
+            offsets[task.sample.classes] = calibration.offsets
+            calibration = replace(calibration, offsets=offsets)
+        margin = method if isinstance(method, Margin) else None
+        return Rule(data.classes, data.class_weights, data.shares, margin, self._inner_costs, calibration)
+
+
+def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
+    if not recipe.is_precomputed:
+        sample = Sample.of(data.X, data.codes, data.weights, data.targets)
+        return sample, data.X[sample.rows]
+    # Equal rows of the kernel have equal products with any vector.
+    fingerprints = np.einsum("ij,j->i", data.X, np.random.default_rng(0).random(len(data.X)))
+    sample = Sample.of(fingerprints[:, None], data.codes, data.weights, data.targets, keep_order=True)
+    is_whole = len(sample.rows) == len(data.X)
+    return sample, data.X if is_whole else data.X[np.ix_(sample.rows, sample.rows)]
+
+
+def _inner_costs(recipe: Recipe, data: Data) -> Array | None:
+    if data.stakes.is_empty or not recipe.method.takes_costs(np.count_nonzero(data.shares)):
+        return None
+    regrets = data.stakes.regrets(data.shares)
+    if (is_free := (data.shares > 0) & ~regrets.any(axis=0)).any():
+        raise ValueError(
+            f"With these costs, predicting {data.classes.tolist()[is_free.argmax()]!r} is never a "
+            "mistake, so there is nothing to learn."
+        )
+    return regrets
+
+
+def _spare_memory(recipe: Recipe, data: Data, risk: Risk) -> int:
+    """What is left after four copies of X, and the arrays by row and class of each solution."""
+    n_solutions = 8 if recipe.is_tuned or recipe.calibrate else 1
+    n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
+    n_classes, copies = np.count_nonzero(data.shares), 0 if recipe.is_precomputed else 4 * data.X.size
+    n_floats = copies + len(data.codes) * (n_arrays * n_classes + 16)
+    return memory.spare(recipe.max_memory, 8 * int(n_floats), data.X.shape, int(n_classes))

@@ -1,0 +1,93 @@
+"""Kernels that fall with the distance between rows."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import final
+
+import numpy as np
+from scipy import sparse, special
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import manhattan_distances
+
+from polymargin import parts
+from polymargin.arrays import Array, Matrix, squared_distances
+from polymargin.kernels.widths import WithGamma
+
+Gamma = float | str | Sequence[float]
+
+
+class Radial(WithGamma, ABC):
+    """A kernel that is 1 at no distance, and blind to a shift of all rows."""
+
+    def __init__(self, gamma: Gamma = "auto") -> None:
+        self.gamma = gamma
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+    def _squared_distances(self, X: Matrix, Y: Matrix) -> Array:
+        return squared_distances(self._weighted(X), self._weighted(Y))
+
+
+@final
+class Gaussian(Radial):
+    """exp(−gamma·‖x − x′‖²), also named "rbf".
+
+    Parameters
+    ----------
+    gamma : float, a list with one for each column, or "auto"
+        "auto" is tuned with alpha when alpha is tuned. Otherwise it is one over the sum of the
+        columns' variances, which is 1/p for p standardised columns.
+    """
+
+    def gram(self, X: Matrix, Y: Matrix) -> Array:
+        return np.asarray(np.exp(-self._squared_distances(X, Y)))
+
+
+@final
+class Laplacian(Radial):
+    """exp(−gamma·Σ|x − x′|). `gamma` is as for `Gaussian`, from mean absolute deviations."""
+
+    def gram(self, X: Matrix, Y: Matrix) -> Array:
+        X, Y = self._weighted(X, 1), self._weighted(Y, 1)
+        is_sparse = sparse.issparse(X) or sparse.issparse(Y)
+        return np.exp(-(manhattan_distances(X, Y) if is_sparse else cdist(X, Y, "cityblock")))
+
+    def _spread(self, X: Matrix, shares: Array) -> float:
+        mean = shares @ X
+        if not sparse.issparse(X):
+            return float(np.sum(shares @ np.abs(X - mean)))
+        cells = X.tocoo()
+        extra = np.abs(cells.data - mean[cells.col]) - np.abs(mean[cells.col])
+        return float(np.abs(mean).sum() + shares[cells.row] @ extra)
+
+
+@final
+class Matern(Radial):
+    """Matérn's kernel, with the length scale 1/√(2·gamma).
+
+    Parameters
+    ----------
+    gamma : as for `Gaussian`, which this tends to as `nu` grows
+    nu : float, at most 50
+        The smoothness. ½, 3/2 and 5/2 have closed forms, and are much faster than the rest.
+    """
+
+    def __init__(self, gamma: Gamma = "auto", nu: float = 1.5) -> None:
+        super().__init__(gamma)
+        self.nu = nu
+
+    def check(self) -> None:
+        super().check()
+        if not (parts.is_positive(self.nu) and self.nu <= 50):
+            raise ValueError(f"nu must be above 0 and at most 50; got {self.nu!r}.")
+
+    def gram(self, X: Matrix, Y: Matrix) -> Array:
+        nu = self.nu
+        r = np.sqrt(4 * nu * np.fmin(self._squared_distances(X, Y), 1e6))
+        if nu in (0.5, 1.5, 2.5):
+            return np.asarray(np.exp(-r) * (1 + (nu > 1) * r * (1 + (nu > 2) * r / 3)))
+        with np.errstate(divide="ignore", invalid="ignore"):  # Next to r = 0, where K is 1.
+            log_bessel = np.log(special.kve(nu, r)) - r
+            logs = nu * np.log(r / 2) + log_bessel + np.log(2) - special.gammaln(nu)
+        return np.asarray(np.exp(np.fmin(logs, 0)))

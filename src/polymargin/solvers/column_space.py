@@ -1,0 +1,85 @@
+"""Functions with few coefficients, for which Newton's matrix is formed and factorised.
+
+That does not care how the columns are scaled or correlated.
+"""
+
+import numpy as np
+
+from polymargin import threads
+from polymargin.arrays import Array
+from polymargin.bases.linear import LinearBasis
+from polymargin.risks import Curvature
+from polymargin.solvers.problem import Problem, Solution
+from polymargin.solvers.space import Function, Space, cholesky, inverse_root, solve_factored
+
+_BLOCK_CELLS = 2**19
+
+
+class ColumnSpace(Space):
+    """h = X @ coef."""
+
+    basis: LinearBasis
+
+    def __init__(self, problem: Problem, basis: LinearBasis) -> None:
+        super().__init__(problem, basis)
+        self.n_coef = basis.X.shape[1]
+        self._width = self.n_coef + self.null_space.shape[1]
+
+    def _coef_of(self, start: Solution) -> Array | None:
+        return start.coef if len(start.coef) == self.n_coef else None
+
+    def expansion(self, coef: Array) -> tuple[None, Array]:
+        return None, coef @ self.code.T
+
+    def values(self, coef: Array, *, exact: bool = False) -> Array:
+        return self.basis.matvec(coef)
+
+    def inner(self, first: Function, second: Function) -> float:
+        return float(np.vdot(first.coef, second.coef))
+
+    def gradient(self, point: Function, slopes: Array) -> Function:
+        coef = point.coef + self.basis.rmatvec(slopes) @ self.code
+        return Function(coef, self.null_space.T @ slopes @ self.code, np.empty(0))
+
+    def step(
+        self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float
+    ) -> Function:
+        factor = cholesky(self._hessian(curvature, ridge))
+        step = -solve_factored(factor, np.vstack(gradient[:2]).T.ravel())
+        coef, free = np.split(step.reshape(-1, self._width).T, [self.n_coef])
+        return Function(coef, free, self.values(coef))
+
+    def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
+        root, q = inverse_root(self._hessian(curvature, ridge)), self.code.shape[1]
+        root = root.T.reshape(q, self._width, -1)
+
+        def blocks(part: Array) -> Array:
+            whitened = (self._features(part) @ root).transpose(1, 0, 2)
+            return np.asarray(whitened @ whitened.transpose(0, 2, 1))
+
+        return np.concatenate(threads.run(blocks, self._split(rows, q * q * self._width)))
+
+    def _features(self, rows: Array) -> Array:
+        return np.hstack([self.basis.features(rows), self.null_space[rows]])
+
+    def _split(self, rows: Array, cells_per_row: int) -> list[Array]:
+        return np.array_split(rows, len(rows) // max(_BLOCK_CELLS // cells_per_row, 256) + 1)
+
+    def _hessian(self, curvature: Curvature, ridge: float) -> Array:
+        """H, by output and then by column."""
+        q, width = self.code.shape[1], self._width
+
+        def upper_blocks(rows: Array) -> Array:
+            features, blocks = self._features(rows), curvature.take(rows).blocks(self.code)
+            total = np.zeros((q, width, q * width))
+            for output in range(q):
+                weighted = blocks[:, output, output:, None] * features[:, None]
+                flat = weighted.reshape(len(rows), (q - output) * width)
+                total[output, :, output * width :] = features.T @ flat
+            return total.reshape(q * width, -1)
+
+        parts = self._split(np.flatnonzero(curvature.weights.any(axis=1)), q * max(width, q))
+        total = np.diag(np.tile(np.where(np.arange(width) < self.n_coef, 1.0, ridge), q))
+        for first in range(0, len(parts), 4):  # Four at a time bounds the memory.
+            total += sum(threads.run(upper_blocks, parts[first : first + 4]))
+        return total

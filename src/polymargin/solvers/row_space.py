@@ -1,0 +1,158 @@
+"""Functions that weigh a kernel section at every row. Newton's matrix is never formed.
+
+Most rows lie far from any boundary and have next to no curvature. What is left is a sum of squares,
+H = I + Σ_e φ_e φ_e′, over a few *entries*: φ_e is a row's section times a direction in the outputs.
+Conjugate gradients invert that, while `CoarseSpace` removes its largest eigenvalues exactly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from polymargin import memory, threads
+from polymargin.arrays import Array
+from polymargin.bases.base import Basis
+from polymargin.risks import Curvature
+from polymargin.solvers.coarse_space import CoarseSpace
+from polymargin.solvers.entries import Entries
+from polymargin.solvers.problem import Problem, Settings, Solution
+from polymargin.solvers.space import Function, Space, inverse_root
+
+_MOST_ITERATIONS = 200
+# float32 will do while its rounding changes H by less than this share of its least eigenvalue.
+_TOLERABLE_NOISE = 0.1
+_BLOCK_CELLS = 2**20
+TRACE = False
+P = dict(nash=1,drop=0.02, first=4, dm=10, spend=.3)
+
+
+class RowSpace(Space):
+    """h = K @ coef."""
+
+    def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
+        super().__init__(problem, basis)
+        self.n_coef, self._max_memory = len(problem.labels), settings.max_memory
+        self._rows = np.flatnonzero(problem.weights)
+        self._scales = problem.scales
+        self.is_rounded = basis.float32_pays and basis.float32_is_safe
+        self._n_iterations = P["first"]
+
+    @property
+    def _dtype(self) -> Any:
+        return np.float32 if self.is_rounded else np.float64
+
+    def _coef_of(self, start: Solution) -> Array | None:
+        if start.support is None:
+            return None
+        coef = np.zeros((self.n_coef, start.coef.shape[1]))
+        coef[start.support] = start.coef
+        coef[self._scales == 0] = 0
+        return coef
+
+    def expansion(self, coef: Array) -> tuple[Array, Array]:
+        support = np.flatnonzero(coef.any(axis=1))
+        return support, coef[support] @ self.code.T
+
+    def values(self, coef: Array, *, exact: bool = False) -> Array:
+        return self.basis.product(coef, np.float64 if exact else self._dtype)
+
+    def inner(self, first: Function, second: Function) -> float:
+        return float(np.vdot(first.coef, second.h))
+
+    def gradient(self, point: Function, slopes: Array) -> Function:
+        slopes = slopes @ self.code
+        coef, h = point.coef + slopes, np.zeros_like(slopes)
+        h[self._rows] = self.basis.product(coef[self._rows], self._dtype, self._rows)
+        return Function(coef, self.null_space.T @ slopes, h)
+
+    def step(
+        self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float
+    ) -> Function:
+        entries = Entries(curvature, self.basis, self.code, negligible=P["drop"] * min(accuracy*P["dm"], 1))
+        if self.is_rounded and entries.noise > _TOLERABLE_NOISE:
+            self.is_rounded = False
+            gradient = gradient._replace(h=self.values(gradient.coef))
+        # The coarse space may cost about what the last step's iterations did.
+        work = P["spend"] * self._n_iterations * entries.product_work
+        coarse = CoarseSpace(entries, self.null_space, ridge, self._dtype, work, self._max_memory)
+        system = _System(entries, coarse, gradient, self.inner(gradient, gradient), self._dtype)
+        amounts, free, n_iterations = system.solve(accuracy)
+        self._n_iterations = np.sqrt(self._n_iterations * n_iterations) * 1.0
+        if TRACE:
+            print("   rows", len(entries.rows), "entries", len(entries), "coarse", len(coarse.landmarks), "its", n_iterations, self._dtype.__name__)
+        coef = amounts[-1] * gradient.coef
+        coef[entries.rows] += entries.spread(amounts[:-1])
+        return Function(coef, free, self.values(coef))
+
+    def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
+        """By Woodbury's identity, from the factor of I + (the entries' Gram matrix)."""
+        entries, q = Entries(curvature, self.basis, self.code, negligible=1e-4), self.code.shape[1]
+        memory.require(32 * len(entries) ** 2, self._max_memory, "Exact leverages", _CHEAPER)
+        everything = np.arange(len(entries))
+        root = inverse_root(entries.gram(everything, everything) + np.eye(len(entries)))
+        nulls = root @ entries.against(self.null_space, everything)
+        null_root = inverse_root(nulls.T @ nulls + ridge * np.eye(nulls.shape[1]))
+        directions = entries.directions(everything)
+
+        def blocks(part: Array) -> Array:
+            sections = self.basis.block(part, entries.row_of(everything))[:, None] * directions.T
+            shape = len(part), q, -1
+            seen = sections.reshape(len(part) * q, -1) @ root.T
+            unseen = (np.kron(self.null_space[part], np.eye(q)) - seen @ nulls) @ null_root.T
+            seen, unseen = seen.reshape(*shape[:2], len(entries)), unseen.reshape(shape)
+            prior = self.basis.diagonal[part, None, None] * np.eye(q)
+            return np.asarray(prior - seen @ seen.mT + unseen @ unseen.mT)
+
+        n_parts = min(len(rows) * q * len(entries) // _BLOCK_CELLS + 2, len(rows))
+        return np.concatenate(threads.run(blocks, np.array_split(rows, n_parts)))
+
+
+_CHEAPER = "tune by cv, by a randomised criterion, or with n_basis"
+
+
+class _System:
+    """H·step = −gradient, by deflated conjugate gradients in the kernel's inner product.
+
+    A vector is its amounts of each entry and, last, of the gradient. Its *image* is its inner
+    product with each entry.
+    """
+
+    def __init__(
+        self, entries: Entries, coarse: CoarseSpace, gradient: Function, norm: float, dtype: Any
+    ) -> None:
+        self.entries, self.coarse, self.dtype = entries, coarse, dtype
+        self._free = gradient.free
+        self._with_gradient = np.append(entries.gather(gradient.h[entries.rows]), norm)
+
+    def _inner(self, first: Array, second: Array, second_image: Array) -> float:
+        return float(first[:-1] @ second_image + first[-1] * (self._with_gradient @ second))
+
+    def _apply(self, amounts: Array, image: Array, moves: Array) -> tuple[Array, Array]:
+        """H·vector and its image. `moves` is the image with the null space's part added."""
+        threads.stop_if_abandoned()
+        return amounts + np.append(moves, 0), image + self.entries.product(moves, self.dtype)
+
+    def solve(self, accuracy: float) -> tuple[Array, Array, int]:
+        """The step's amounts, its part in the null space, and the products that it took."""
+        downhill = np.append(np.zeros(len(self.entries)), -1.0)
+        downhill_image = -self._with_gradient[:-1]
+        step, free, image, moves = self.coarse.solve(downhill_image, -self._free)
+        gain = -(self._with_gradient @ step + np.vdot(free, self._free))
+        pushed, pushed_image = self._apply(step, image, moves)
+        residual, residual_image = downhill - pushed, downhill_image - pushed_image
+        direction, direction_image = residual, residual_image
+        norm, count, recent = self._inner(residual, residual, residual_image), 1, np.inf
+        # H ≥ I, so the norm bounds the gain that is left. The last gains usually tell sooner.
+        while min(norm, recent) > accuracy * gain and norm > 0 and count < _MOST_ITERATIONS:
+            amounts, shift, image, moves = self.coarse.deflate(direction, direction_image)
+            pushed, pushed_image = self._apply(amounts, image, moves)
+            if not (bend := self._inner(direction, pushed, pushed_image)) > 0:
+                break
+            length, count = norm / bend, count + 1
+            step, free, gain = step + length * amounts, free + length * shift, gain + length * norm
+            recent = P["nash"] * count * length * norm
+            residual, residual_image = residual - length * pushed, residual_image - length * pushed_image
+            previous, norm = norm, self._inner(residual, residual, residual_image)
+            direction = residual + norm / previous * direction
+            direction_image = residual_image + norm / previous * direction_image
+        return step, free, count

@@ -1,0 +1,117 @@
+"""What scores candidates, and the loop that asks it for the best."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymargin.arrays import Array
+from polymargin.calibration import Calibration
+from polymargin.solvers import Solution
+from polymargin.tuning.search import Point, Result, Search
+from polymargin.tuning.task import Candidate, Task
+
+
+class Trial(NamedTuple):
+    """A candidate's fits, and how they did."""
+
+    candidate: Candidate
+    solutions: list[Solution]
+    score: float  # Lower is better.
+    record: dict[str, float]  # Its line of the table of results.
+    notes: Any = None  # For the judge's own use.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What tuning found."""
+
+    candidate: Candidate
+    start: Solution | None = None  # From which the final fit can start.
+    calibration: Calibration | None = None
+    shares: Array | None = None  # The mean probabilities that the final model should keep.
+    results: dict[str, Array] = field(default_factory=dict)
+
+
+class Judge(ABC):
+    """A way to estimate how a candidate would do on new rows."""
+
+    task: Task
+    is_by_loss: bool  # Whether the score is the mean of the loss that is fitted.
+
+    @abstractmethod
+    def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
+        """Score a candidate, starting from the best one so far."""
+
+    @abstractmethod
+    def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:
+        """The winner, with probabilities fitted to its held-out margins if they are wanted."""
+
+
+class Axes(NamedTuple):
+    """What is open to tuning."""
+
+    freedom: bool  # Alpha, or the number of steps if the start has one.
+    width: bool
+    sizes: Sequence[int | None]  # Of the basis, ascending.
+
+
+def tune(
+    judge: Judge, start: Candidate, axes: Axes, report: Callable[[str], None], *, calibrate: bool
+) -> Outcome:
+    """Search at each basis size, from the best of the last. A larger one must earn its place."""
+    log: list[tuple[Candidate, dict[str, float]]] = []
+
+    def attempt(candidate: Candidate, rival: Trial | None) -> Trial:
+        trial = judge.attempt(candidate, rival)
+        log.append((candidate, trial.record))
+        report(f"tuning: {len(log)} candidates tried")
+        return trial
+
+    best = None
+    for size in axes.sizes:
+        found = _search(judge, attempt, start._replace(n_basis=size), axes)
+        if best is None or Search.gains(found.score, best.score):
+            best = found
+        start = found.candidate
+    assert best is not None
+    lines = [_describe(judge.task, candidate) | record for candidate, record in log]
+    results = {key: np.array([line[key] for line in lines]) for key in lines[0]}
+    results["chosen"] = np.array([record is best.record for _, record in log])
+    return replace(judge.conclude(best, calibrate=calibrate), results=results)
+
+
+def _search(
+    judge: Judge, attempt: Callable[[Candidate, Trial | None], Trial], start: Candidate, axes: Axes
+) -> Trial:
+    if not axes.freedom:
+        return attempt(start, None)
+    task, kept = judge.task, dict[Point, Trial]()
+
+    def visit(point: Point, best: Point) -> Result:
+        for stale in kept.keys() - {best}:
+            del kept[stale]
+        trial = kept[point] = attempt(_at(point, start, task.settings.max_iter), kept.get(best))
+        multipliers = trial.solutions[0].multipliers
+        return Result(trial.score, 0 if isinstance(multipliers, tuple) else np.count_nonzero(multipliers))
+
+    # On separable classes a loss falls for ever, so it must gain at least a part of one row's.
+    is_open_ended = judge.is_by_loss and len(task.costs) > 1
+    least_gain = 0.1 / np.count_nonzero(task.sample.owners >= 0) if is_open_ended else 0.0
+    return kept[Search(visit, least_gain).run(tune_width=axes.width)]
+
+
+def _at(point: Point, start: Candidate, most_steps: int) -> Candidate:
+    moved = start._replace(narrowing=start.narrowing * 2.0**point.narrowness)
+    if start.n_steps is None:
+        return moved._replace(alpha=start.alpha / 2.0**point.freedom)
+    n_steps = round(start.n_steps * 2.0 ** (point.freedom / 2))
+    return moved._replace(n_steps=min(max(n_steps, 1), most_steps))
+
+
+def _describe(task: Task, candidate: Candidate) -> dict[str, float]:
+    line = {"alpha": candidate.alpha, **task.binding.describe(candidate.narrowing)}
+    counts = {"n_basis": candidate.n_basis, "n_steps": candidate.n_steps}
+    return line | {name: count for name, count in counts.items() if count is not None}

@@ -31,9 +31,9 @@ def root(kernel):
     return vectors[:, kept] * np.sqrt(values[kept])
 
 
-def _minimum(objective, constraints=()):
+def _minimum(objective, constraints=(), tol=1e-10):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    problem.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
+    problem.solve(cp.CLARABEL, tol_gap_abs=tol, tol_gap_rel=tol, tol_feas=tol)
     return problem.value
 
 

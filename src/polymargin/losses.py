@@ -164,9 +164,12 @@ class PowerHinge(Loss):
         is_short, power, rate = point < self.target, 1 / (self.q - 1), step * self.q
         gap = self.target - point[is_short]
         s = np.minimum(gap / rate, gap ** (self.q - 1))
-        for _ in range(8):
+        for _ in range(50):
             bent = s ** (power - 1)
-            s -= (rate * s + bent * s - gap) / (rate + power * bent)
+            move = (rate * s + bent * s - gap) / (rate + power * bent)
+            s -= move
+            if (move <= 1e-8 * s).all():
+                break
         nearest = point.copy(order="K")
         nearest[is_short] = self.target - s**power
         return nearest
@@ -279,9 +282,13 @@ class Hybrid(Loss):
     def prox(self, point: Array, step: float) -> Array:
         nearest = np.clip(self.end, point, point + step * expit(-self.theta))
         is_curved = nearest < self.theta
-        start, u = point[is_curved], nearest[is_curved]
-        for _ in range(5):
-            u -= (u - start + step * Logistic().slope(u)) / (1 + step * Logistic().curvature(u))
+        start = point[is_curved]
+        u = np.zeros_like(start)  # From the inflection, Newton's method never overshoots.
+        for _ in range(50):
+            move = (u - start + step * Logistic().slope(u)) / (1 + step * Logistic().curvature(u))
+            u -= move
+            if np.abs(move).max(initial=0) < 1e-8:
+                break
         nearest[is_curved] = u
         return np.asarray(nearest)
 

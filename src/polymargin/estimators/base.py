@@ -53,7 +53,10 @@ class KernelEstimator(BaseEstimator, ABC):
             progress.reporter(bool(self.verbose), 14 if recipe.is_tuned else 3) as report,
         ):
             self._adopt(training.train(recipe, data, score, report))
-        if not (self.converged_ or recipe.early_stopping):
+        if recipe.unpenalized is not None and data.targets is None and self.objective_ < 1e-7:
+            message = "The unpenalised functions separate the classes, so the fit's scale is arbitrary."
+            warnings.warn(f"{message} Move them into the kernel.", ConvergenceWarning, stacklevel=2)
+        elif not (self.converged_ or recipe.early_stopping):
             self._warn_unconverged(recipe)
         return self
 
@@ -99,9 +102,7 @@ class KernelEstimator(BaseEstimator, ABC):
             self.intercept_ = model.intercept
 
     def _warn_unconverged(self, recipe: Recipe) -> None:
-        if recipe.unpenalized is not None and self.objective_ < 1e-6:
-            cause = "The unpenalised functions separate the classes, so there is no optimum."
-        elif self.n_iter_ >= recipe.max_iter:
+        if self.n_iter_ >= recipe.max_iter:
             cause = f"Raise max_iter, or {'max_memory' if vars(self)['max_memory'] else 'alpha'}."
         elif isinstance(self.kernel_, kernels.Precomputed | kernels.Custom):
             cause = "The kernel may not be positive semidefinite, or alpha is tiny for its scale."

@@ -13,6 +13,9 @@ from polymargin.risks import probabilities
 from polymargin.risks.base import Curvature, Expansion, Risk, Rounding, by_row, row_sums
 from polymargin.risks.hinges import Hinges
 
+# A blunter maximum would be wrong by more than a whole margin.
+_LEAST_CHOOSINESS = 1.0
+
 
 class Layer(NamedTuple):
     """The terms weight[y, j] · loss(sign[y, j] · m_j). A sign of zero is no term."""
@@ -38,7 +41,7 @@ def _touch(loss: losses.Loss, margin: Array, anchor: Array | float, sharpness: f
     shifted = margin + anchor / sharpness
     point = loss.prox(shifted, 1 / sharpness)
     slope, exact, bend = sharpness * (shifted - point), loss.slope(point), loss.curvature(point)
-    is_on_kink = np.abs(slope - exact) > 1e-6 * (1 + np.abs(exact))
+    is_on_kink = np.abs(slope - exact) > 1e-6 * np.abs(slope) + 1e-14 * sharpness
     curvature = np.where(is_on_kink, sharpness, sharpness * bend / (sharpness + bend))
     return _Tangent(point, loss.value(point), np.where(is_on_kink, slope, exact), curvature)
 
@@ -128,14 +131,15 @@ class LargestTerm(Risk):
 
     def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
         own, sharpness = by_row(np.eye(self.n_margins), labels), rounding.sharpness
-        anchor, anchored_blame = rounding.anchors or (0.0, 0.0)
+        anchor, anchored_blame = rounding.anchors or (0.0, (1 - own) / (self.n_margins - 1))
+        choosiness = max(sharpness, _LEAST_CHOOSINESS)
         leads = row_sums(own * margins) - margins
         rival_leads = np.where(own > 0, np.inf, leads)
         least = rival_leads.min(axis=1, keepdims=True)
         # The rounded minimum spreads the blame over the closest rivals.
-        blame = _nearest_distribution(anchored_blame - sharpness * (rival_leads - least))
+        blame = _nearest_distribution(anchored_blame - choosiness * (rival_leads - least))
         blamed_lead = row_sums(blame * leads)
-        shift = row_sums((blame - anchored_blame) ** 2) / (2 * sharpness)
+        shift = row_sums((blame - anchored_blame) ** 2) / (2 * choosiness)
         tangent = _touch(self.loss, blamed_lead + shift, anchor, sharpness)
 
         values = self.loss.value(least)
@@ -144,7 +148,7 @@ class LargestTerm(Risk):
         travel += np.abs(tangent.slope) * shift
         is_blamed, direction = blame > 0, own - blame
         n_blamed = row_sums(is_blamed)
-        stiffness = sharpness * np.maximum(-tangent.slope, 0) + 1e-6 * tangent.curvature
+        stiffness = choosiness * np.maximum(-tangent.slope, 0) + 1e-6 * tangent.curvature
         lean = np.sqrt(tangent.curvature / np.maximum(stiffness * n_blamed, 1e-300))
         curvature = Curvature(stiffness * is_blamed, is_blamed / n_blamed + lean * direction)
         sums = np.abs(slack[:, 0]), travel[:, 0]

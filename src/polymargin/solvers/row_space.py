@@ -32,8 +32,7 @@ class RowSpace(Space):
     def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
         super().__init__(problem, basis)
         self.n_coef, self._max_memory = len(problem.labels), settings.max_memory
-        self._rows = np.flatnonzero(problem.weights)
-        self._scales = problem.scales
+        self._is_weighed, self._rows = problem.weights > 0, np.flatnonzero(problem.weights)
         self.is_rounded = basis.float32_pays and basis.float32_is_safe
         self._n_iterations = P["first"]
 
@@ -46,8 +45,7 @@ class RowSpace(Space):
             return None
         coef = np.zeros((self.n_coef, start.coef.shape[1]))
         coef[start.support] = start.coef
-        coef[self._scales == 0] = 0
-        return coef
+        return coef * self._is_weighed[:, None]
 
     def expansion(self, coef: Array) -> tuple[Array, Array]:
         support = np.flatnonzero(coef.any(axis=1))

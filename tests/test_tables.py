@@ -65,7 +65,7 @@ def test_missing_cells_are_refused_by_name_or_imputed(frame):
 
 def test_an_identifier_is_refused_by_name():
     X = pd.DataFrame({"patient": [f"p{i}" for i in range(1200)]})
-    with pytest.raises(ValueError, match="'patient' has 1200 different texts"):
+    with pytest.raises(ValueError, match="'patient' has 1200 different levels"):
         MarginClassifier().fit(X, np.arange(1200) % 2)
 
 

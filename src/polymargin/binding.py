@@ -19,7 +19,9 @@ def chosen(choices: tuple[Choice, ...], names: tuple[str, ...] | None, width: in
     """The positions in X that nested choices of columns leave."""
     positions = list(range(width))
     for choice in choices:
-        known: dict[Any, int] = dict(enumerate(positions)) | dict(enumerate(positions, -len(positions)))
+        known: dict[Any, int] = dict(enumerate(positions)) | dict(
+            enumerate(positions, -len(positions))
+        )
         known |= {names[position]: position for position in positions} if names else {}
         if absent := [column for column in as_list(choice) if column not in known]:
             has = tables.listing(names[p] for p in positions) if names else len(positions)
@@ -124,7 +126,11 @@ class Binding:
             self._slabs[key] = self._add(scaling)
             self._views[self._slabs[key]] = scaling, scaling.apply(X)
         scaling, view = self._views[slab := self._slabs[key]]
-        origin = scaling.mean * scaling.factor if scaling.is_sparse and scales and not is_linear else None
+        origin = (
+            scaling.mean * scaling.factor
+            if scaling.is_sparse and scales and not is_linear
+            else None
+        )
         if isinstance(leaf, WithGamma) and np.ndim(leaf.gamma):
             leaf.settled(np.empty((0, len(positions))), weights)
             by_cell = np.repeat(np.asarray(leaf.gamma, float), columns.widths[positions])
@@ -149,7 +155,7 @@ class Binding:
 
     def _bind_factor(self, leaf: Factor, positions: list[int]) -> _Leaf:
         """Each column's indicators sum to its level's rank, from 1, or to 0 if that is unknown."""
-        terms, slabs = [], []
+        terms, slabs = list[Kernel](), []
         for position in positions:
             ranks, n_levels = self._ranks(leaf, position)
             zeros, cells = np.zeros(len(ranks)), self._columns.cells([position])

@@ -5,6 +5,7 @@ weighted then cannot change the model. Merging repeats also removes the solver's
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -61,6 +62,34 @@ class Sample:
         """The weight that these of the caller's rows give to each pair."""
         owners, weights = self.owners[caller_rows], self.row_weights[caller_rows]
         return np.bincount(owners + 1, weights, minlength=len(self.rows) + 1)[1:]
+
+    @cached_property
+    def repeats_are_natural(self) -> bool:
+        """Whether equal rows are separate cases in a few cells, and not copies of one case.
+
+        A copy in training gives away its twin in testing, and rewards overfitting. But new data
+        will fall into the same cells, so holding a cell out whole would ask the wrong question.
+        Cells are few or crowded, or often disagree about the label, which copies never do.
+        """
+        sizes = np.bincount(self.points[self.owners[self.owners >= 0]])
+        n_disputed = np.count_nonzero(np.bincount(self.points) > 1)
+        return bool(
+            (len(sizes) <= 25 and sizes.mean() >= 2)
+            or sizes.mean() > 10
+            or n_disputed > 0.1 * np.count_nonzero(sizes > 1)
+        )
+
+    @cached_property
+    def case_shares(self) -> Array:
+        """The share of each pair that leaving out one case takes away."""
+        if not self.repeats_are_natural:
+            return np.ones(len(self.rows))
+        owners, weights = self.owners[self.owners >= 0], self.row_weights[self.owners >= 0]
+        return np.bincount(owners, (weights / self.weights()[owners]) ** 2)
+
+    @cached_property
+    def n_cases(self) -> float:
+        return float(np.sum(1 / self.case_shares))
 
 
 def _class_order(points: Array, codes: Array) -> Array:

@@ -21,7 +21,12 @@ class Scaling:
 
     @classmethod
     def learn(
-        cls, X: Matrix, weights: Array, columns: Array | None, standardize: Array | bool, centre: bool
+        cls,
+        X: Matrix,
+        weights: Array,
+        columns: Array | None,
+        standardize: Array | bool,
+        centre: bool,
     ) -> "Scaling":
         """Weighted means, and standard deviations for the columns marked in `standardize`."""
         X = X if columns is None else X[:, columns]
@@ -67,7 +72,9 @@ def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
     has_missing = missing.any()
     totals = np.maximum(weights @ ~missing, 1e-300) if has_missing else weights.sum()
     # Measuring from an observed value makes a constant column exactly zero.
-    origin = np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
+    origin = (
+        np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
+    )
     deviations = X - origin
     deviations[missing] = 0
     shift = weights @ deviations / totals
@@ -88,4 +95,6 @@ def _sparse_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
     is_full = np.bincount(cells.col, minlength=X.shape[1]) == X.shape[0]
     zeros = np.where(is_full, 0, totals - sums(is_known))
     spread = np.sqrt((sums(is_known * (values - mean[cells.col]) ** 2) + zeros * mean**2) / totals)
-    return mean, np.where(spread > 1e-12 * np.abs(mean), spread, 0)  # The rest is the sums' rounding.
+    return mean, np.where(
+        spread > 1e-12 * np.abs(mean), spread, 0
+    )  # The rest is the sums' rounding.

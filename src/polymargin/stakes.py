@@ -52,10 +52,16 @@ def as_mapping(value: Any) -> Any:
         return value
     index = nw.maybe_get_index(table)
     if isinstance(table, nw.Series):
-        return table.to_list() if index is None else dict(zip(index.tolist(), table.to_list(), strict=True))
+        return (
+            table.to_list()
+            if index is None
+            else dict(zip(index.tolist(), table.to_list(), strict=True))
+        )
     columns = list(value.columns)
     # Lines with no labels of their own follow the columns.
-    is_unlabelled = index is None or (type(index).__name__ == "RangeIndex" and set(index) != set(columns))
+    is_unlabelled = index is None or (
+        type(index).__name__ == "RangeIndex" and set(index) != set(columns)
+    )
     if len(labels := columns if is_unlabelled else index.tolist()) != len(table):  # type: ignore[union-attr]
         raise ValueError("A frame of costs needs a line and a column for each class, and no more.")
     lines = (dict(zip(columns, line, strict=True)) for line in table.to_numpy().tolist())
@@ -64,7 +70,7 @@ def as_mapping(value: Any) -> Any:
 
 def _costs(costs: Any, labels: list[Any], n_rows: int | None) -> Array:
     if isinstance(costs := as_mapping(costs), Mapping):
-        cells = {}
+        cells: dict[Any, Any] = {}
         for key, value in costs.items():
             if isinstance(value, Mapping):
                 cells |= {(key, predicted): cost for predicted, cost in value.items()}

@@ -166,8 +166,9 @@ class Columns:
     def encode(self, data: Table | Matrix, owner: str) -> Matrix:
         """The matrix for `data`, whose columns are matched by name if both sides have names."""
         if not (isinstance(data, Table) or self._has_text or self.numeric_factors):
+            if self.names is None or data.shape[1] == len(self.names):  # Or no column has a name.
+                self._check_finite(data)
             self._check_width(data.shape[1], owner)
-            self._check_finite(data)
             return data
         if isinstance(data, Table) and self.names is not None:
             if absent := [name for name in self.names if name not in data]:
@@ -239,7 +240,7 @@ def _levels(name: str | int, values: Array, order: list[Any] | None) -> tuple[st
     distinct = set(values)
     if len(distinct) > MOST_LEVELS:
         raise ValueError(
-            f"Column {name!r} has {len(distinct)} different levels, and the limit is {MOST_LEVELS}. "
+            f"Column {name!r} has {len(distinct)} different levels; the limit is {MOST_LEVELS}. "
             "Leave it out if it is an identifier, or convert it if it holds numbers."
         )
     if order is not None:

@@ -25,7 +25,9 @@ class Trend:
         """`unpenalized` is "linear" for all columns, a list of some, or a function."""
         function, cells = unpenalized if callable(unpenalized) else None, None
         if function is None and not isinstance(unpenalized, str):
-            cells = columns.cells(binding.chosen((unpenalized,), columns.names, len(columns.levels)))
+            cells = columns.cells(
+                binding.chosen((unpenalized,), columns.names, len(columns.levels))
+            )
         if function is None:
             _check_count(X.shape[1] if cells is None else len(cells))
         return cls(Scaling.learn(X, weights, cells, standardize=False, centre=False), function)
@@ -63,7 +65,9 @@ class Whitening:
         _, sizes, axes = np.linalg.svd(rooted, full_matrices=False)
         is_kept = sizes > 1e-7
         if np.count_nonzero(is_kept) + 1 >= len(values):
-            raise ValueError("unpenalized has as many functions as there are rows, so fits them all.")
+            raise ValueError(
+                "unpenalized has as many functions as there are rows, so fits them all."
+            )
         return cls(scaling.mean, scaling.factor[:, None] * axes[is_kept].T / sizes[is_kept])
 
     def apply(self, values: Array) -> Array:

@@ -15,7 +15,9 @@ _BLOCK_ROWS, _BLOCK_CENTRES = 128, 512
 
 def finite(values: Array) -> Array:
     if not np.isfinite(values).all():
-        raise ValueError("The kernel has values that are not finite. Are the columns on a huge scale?")
+        raise ValueError(
+            "The kernel has values that are not finite. Are the columns on a huge scale?"
+        )
     return values
 
 
@@ -82,4 +84,6 @@ def _check_laws(gram: Array) -> None:
     if np.abs(gram - gram.T).max() > rounding:
         raise ValueError("The kernel must be symmetric.")
     if np.linalg.eigvalsh(gram)[0] < -rounding * len(gram):
-        raise ValueError("The kernel is not positive semidefinite, so the fit would have no optimum.")
+        raise ValueError(
+            "The kernel is not positive semidefinite, so the fit would have no optimum."
+        )

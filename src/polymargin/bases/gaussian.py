@@ -51,8 +51,8 @@ class GaussianBasis(Basis):
         norms = -lifted[:, -1]
         if not norms.max() < _LARGEST_NORM:
             raise ValueError(
-                f"gamma={np.max(gamma):g} is too large for the spread of X: the kernel would be lost to "
-                "rounding. Use standardize=True or a smaller gamma."
+                f"gamma={np.max(gamma):g} is too large for the spread of X: the kernel would be "
+                "lost to rounding. Use standardize=True or a smaller gamma."
             )
         self._lifted = {8: lifted, 4: lifted.astype(np.float32)}
         self.diagonal = np.ones(len(X))

@@ -67,7 +67,7 @@ def greedy(source: Basis, size: int) -> Array:
         pool, rival = ranked[:_POOL], residuals[ranked[_POOL:]].max(initial=0)
         gram = source.block(pool, pool) - known[:, pool].T @ known[:, pool]
         order, sizes, inverse = _pivoted(gram, floor)
-        if not (n_new := min(np.count_nonzero(sizes[1:] >= rival) + 1, size - count, len(order))):
+        if not (n_new := min(int(np.sum(sizes[1:] >= rival)) + 1, size - count, len(order))):
             break
         new = pool[order[:n_new]]
         lines = inverse[:n_new, :n_new] @ (source.block(new, rows) - known[:, new].T @ known)

@@ -25,7 +25,9 @@ def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> N
     """Write the predictions of the model at `path` to standard output."""
     model = model_file.load(path)
     if not isinstance(model, KernelClassifier):
-        raise ValueError(f"{path} holds a {type(model).__name__}, and the command line only classifies.")
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, and the command line only classifies."
+        )
     if probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"{path} has no probabilities: fit it with --calibrate, or no --alpha.")
     features = _features(source, model._fitted())

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,27 +38,17 @@ class KernelEstimator(BaseEstimator, ABC):
         """Fit to an array, sparse matrix or data frame. Rows of one group stay in the same fold."""
         recipe = Recipe.of(self._method(), vars(self))
         data = Data.of(recipe, X, y, sample_weight, groups)
-        scorer = None if recipe.scoring is None else check_scoring(self, recipe.scoring)
+        scorer = None if recipe.scoring is None else self._scorer(recipe, data, X, sample_weight)
         from polymargin.estimators import training  # It imports Numba, which is slow.
-
-        def score(model: "Model", rows: Array) -> float:
-            trial = copy(self)
-            trial._adopt(model)
-            truth = data.classes[data.codes] if data.targets is None else data.targets
-            weighting = {} if sample_weight is None else {"sample_weight": data.weights[rows]}
-            return float(scorer(trial, _safe_indexing(indexable(X)[0], rows), truth[rows], **weighting))  # type: ignore[misc]
 
         with (
             threads.limit(self.n_jobs),
             threads.serial_blas,
-            progress.reporter(bool(self.verbose), 14 if recipe.is_tuned else 3) as report,
+            progress.reporter(bool(self.verbose), 14 if recipe.is_scored else 3) as report,
         ):
-            self._adopt(training.train(recipe, data, score, report))
-        if recipe.unpenalized is not None and data.targets is None and self.objective_ < 1e-7:
-            message = "The unpenalised functions separate the classes, so the fit's scale is arbitrary."
-            warnings.warn(f"{message} Move them into the kernel.", ConvergenceWarning, stacklevel=2)
-        elif not (self.converged_ or recipe.early_stopping):
-            self._warn_unconverged(recipe)
+            self._adopt(training.train(recipe, data, scorer, report))
+        if fault := self._fault(recipe):
+            warnings.warn(fault, ConvergenceWarning, stacklevel=2)
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -101,7 +92,31 @@ class KernelEstimator(BaseEstimator, ABC):
             self.support_, self.dual_coef_ = model.support, model.function.coef.T
             self.intercept_ = model.intercept
 
-    def _warn_unconverged(self, recipe: Recipe) -> None:
+    def _scorer(
+        self, recipe: Recipe, data: Data, X: Any, sample_weight: Any
+    ) -> Callable[["Model", Array], float]:
+        """The user's scorer, which gets a fitted copy of this estimator and the caller's rows."""
+        scorer, (X,) = check_scoring(self, recipe.scoring), indexable(X)
+        y = data.classes[data.codes] if data.targets is None else data.targets
+
+        def score(model: "Model", rows: Array) -> float:
+            trial = copy(self)
+            trial._adopt(model)
+            weighting = {} if sample_weight is None else {"sample_weight": data.weights[rows]}
+            return float(scorer(trial, _safe_indexing(X, rows), y[rows], **weighting))
+
+        return score
+
+    def _fault(self, recipe: Recipe) -> str | None:
+        """What kept the fit from its optimum, if anything did."""
+        may_separate = recipe.unpenalized is not None and not recipe.method.is_regression
+        if may_separate and self.objective_ < 1e-7:
+            return (
+                "The unpenalised functions separate the classes, so the fit's scale is arbitrary. "
+                "Move them into the kernel."
+            )
+        if self.converged_ or recipe.early_stopping:
+            return None
         if self.n_iter_ >= recipe.max_iter:
             cause = f"Raise max_iter, or {'max_memory' if vars(self)['max_memory'] else 'alpha'}."
         elif isinstance(self.kernel_, kernels.Precomputed | kernels.Custom):
@@ -110,11 +125,9 @@ class KernelEstimator(BaseEstimator, ABC):
             cause = "The columns may be badly scaled: try standardize=True."
         else:
             cause = "Rounding allows no more at this alpha: raise tol, or alpha."
-        warnings.warn(
+        return (
             f"The fit stopped after {self.n_iter_} rounds with a duality gap of "
-            f"{self.duality_gap_:.2g}, above tol={recipe.tol:g}. {cause}",
-            ConvergenceWarning,
-            stacklevel=3,
+            f"{self.duality_gap_:.2g}, above tol={recipe.tol:g}. {cause}"
         )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -29,7 +29,9 @@ def weakness(estimator: Any, X: Any, classes: Array) -> tuple[Array, Array]:
     if _aims_at_codes(estimator):
         margins = estimator.margins(X)
         predicted = np.searchsorted(own, estimator._predictions(margins))
-        return np.searchsorted(classes, own)[predicted], estimator._rule().weakness(margins, predicted)
+        return np.searchsorted(classes, own)[predicted], estimator._rule().weakness(
+            margins, predicted
+        )
     method = getattr(estimator, "decision_function", None) or estimator.predict_proba
     predicted = np.searchsorted(own, estimator.predict(X))
     scores = by_class(np.array(method(X), dtype=np.float64).reshape(len(predicted), -1))
@@ -69,8 +71,13 @@ class Reference:
         Rows are compared with those of the same predicted class, or a rare class would bear most
         rejections. `own` is the weight that a row itself has among them, to be left out.
         """
-        everyone, own = np.ones(len(self.weights), bool), np.broadcast_to(own, len(predicted))[:, None]
-        pooled = (self._as_doubtful(doubts, everyone) - own) / np.maximum(self.weights.sum() - own, 1)
+        everyone, own = (
+            np.ones(len(self.weights), bool),
+            np.broadcast_to(own, len(predicted))[:, None],
+        )
+        pooled = (self._as_doubtful(doubts, everyone) - own) / np.maximum(
+            self.weights.sum() - own, 1
+        )
         shares = np.empty(doubts.shape)
         for code in np.unique(predicted):
             rows, peers = predicted == code, self.predicted == code
@@ -83,5 +90,7 @@ class Reference:
         for kind, values in enumerate(self.doubts[peers].T):
             order = np.argsort(-values)
             totals = np.append(0, np.cumsum(self.weights[peers][order]))
-            counts[:, kind] = totals[np.searchsorted(-values[order], -doubts[:, kind], side="right")]
+            counts[:, kind] = totals[
+                np.searchsorted(-values[order], -doubts[:, kind], side="right")
+            ]
         return counts

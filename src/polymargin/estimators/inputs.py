@@ -1,5 +1,6 @@
 """What a fit is given, checked and resolved before any long work."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from polymargin.estimators.methods import Method
 from polymargin.stakes import Stakes
 
 
-def has_held_out_margins(parameters: dict[str, Any]) -> bool:
+def has_held_out_margins(parameters: Mapping[str, Any]) -> bool:
     """Whether tuning by these parameters produces margins that could calibrate the model."""
     is_tuned = (
         parts.is_auto(parameters["alpha"])
@@ -51,11 +52,12 @@ class Recipe:
     max_memory: int
 
     @classmethod
-    def of(cls, method: Method, parameters: dict[str, Any]) -> "Recipe":
+    def of(cls, method: Method, parameters: Mapping[str, Any]) -> "Recipe":
         validation.check_parameters(parameters)
         seed, alpha, sizes = (parameters[name] for name in ("random_state", "alpha", "n_basis"))
         calibrate = parameters.get("calibrate", False)
-        as_given = "unpenalized", "basis_selection", "tuning", "cv", "scoring", "class_weight"
+        plain = "unpenalized", "basis_selection", "tuning", "cv", "scoring", "class_weight"
+        as_given: dict[str, Any] = {n: parameters.get(n) for n in (*plain, "costs", "priors")}
         return cls(
             method=method,
             kernel=clone(kernels.resolve(parameters["kernel"])),
@@ -70,7 +72,7 @@ class Recipe:
             tol=float(parameters["tol"]),
             max_iter=int(parameters["max_iter"]),
             max_memory=memory.allowance(parameters["max_memory"]),
-            **{name: parameters.get(name) for name in (*as_given, "costs", "priors")},
+            **as_given,
         )
 
     @property
@@ -78,8 +80,10 @@ class Recipe:
         return isinstance(self.kernel, kernels.Precomputed)
 
     @property
-    def is_tuned(self) -> bool:
-        return self.alpha is None or self.early_stopping or len(self.basis_sizes) > 1
+    def is_scored(self) -> bool:
+        """Whether there is anything to tune, or a criterion was named and is to be reported."""
+        is_open = self.alpha is None or self.early_stopping or len(self.basis_sizes) > 1
+        return is_open or self.tuning != "auto"
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,11 @@ class Data:
         if recipe.is_precomputed:
             validation.check_kernel_matrix(matrix)
         return cls(columns, matrix, classes, codes, targets, weights, class_weights, stakes, groups)
+
+    @property
+    def n_classes(self) -> int:
+        """Those that have any weight."""
+        return int(np.count_nonzero(self.class_weights))
 
     @property
     def shares(self) -> Array:

@@ -70,11 +70,14 @@ class Model:
 
     def linear_form(self) -> tuple[Array, Array]:
         """For the linear kernel, coefficients and an intercept in the units of X."""
-        (scaling,), coef = self.scalings, np.zeros((len(self.columns.is_indicator), len(self.intercept)))
+        (scaling,), coef = (
+            self.scalings,
+            np.zeros((len(self.columns.is_indicator), len(self.intercept))),
+        )
         slopes = self.function.coef * scaling.factor[:, None]
         parts = [(scaling.columns, slopes)]
         if self.trend is not None and self.trend[0].function is None:
             parts.append((self.trend[0].scaling.columns, self.trend[1]))
         for columns, part in parts:
-            np.add.at(coef, slice(None) if columns is None else columns, part)
+            np.add.at(coef, np.arange(len(coef)) if columns is None else columns, part)
         return coef.T, self.intercept - scaling.centre @ slopes

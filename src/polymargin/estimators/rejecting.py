@@ -73,7 +73,9 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the estimator to each fold and to all rows. Rows of one group stay in one fold."""
         self._check()
-        (X,) = indexable(np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X)
+        (X,) = indexable(
+            np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
+        )
         table = tables.read(X) if self.by_distance else None
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         classes, codes = validation.encode_labels(y, n_rows)
@@ -97,17 +99,21 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 trial, rows = fitted(_as_tuned(estimator), train), _safe_indexing(X, test)
                 predicted, *kinds = doubts.weakness(trial, rows, classes)
                 if space is not None:
-                    kinds += [doubts.remoteness(places[test], predicted, places[train], codes[train])]
+                    kinds += [
+                        doubts.remoteness(places[test], predicted, places[train], codes[train])
+                    ]
                 found.append((np.column_stack(kinds), predicted, weights[test]))
         if not found:
             raise ValueError("No row can be held out, because every class has only one.")
         kinds_of_doubt, predicted, weights = map(np.concatenate, zip(*found, strict=True))
-        self._adopt(estimator, space, doubts.Reference(kinds_of_doubt, predicted, weights / weights.mean()))
+        self._adopt(
+            estimator, space, doubts.Reference(kinds_of_doubt, predicted, weights / weights.mean())
+        )
         self.classes_, self.unknown_label_ = classes, unknown_label
         return self
 
     def strength(self, X: Any) -> Array:
-        """From 0 to 1: the share of held-out rows that were as weak, or as remote if that is less."""
+        """The share of held-out rows that were as weak, or as remote if that is less."""
         return self._judge(X)[1]
 
     def rejects(self, X: Any) -> Array:
@@ -124,7 +130,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return np.array(labels, dtype=None if is_uniform else object)[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, where rejecting is right for a class that was not in training, and only then."""
+        """Accuracy, where rejecting is right for, and only for, a class unseen in training."""
         predicted, strength = self._judge(X)
         classes, codes = validation.encode_labels(y, len(predicted))
         position = {label: code for code, label in enumerate(self.classes_.tolist())}
@@ -151,19 +157,26 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         validation.check_parameters(vars(self))
         if not (parts.is_number(self.reject_rate) and 0 <= self.reject_rate < 1):
             raise ValueError(f"reject_rate must be from 0 to below 1; got {self.reject_rate!r}.")
-        if not (hasattr(template := self._template(), "decision_function") or hasattr(template, "predict_proba")):
-            raise ValueError("estimator must be a classifier with decision_function or predict_proba.")
+        if not (
+            hasattr(template := self._template(), "decision_function")
+            or hasattr(template, "predict_proba")
+        ):
+            raise ValueError(
+                "estimator must be a classifier with decision_function or predict_proba."
+            )
         if get_tags(template).input_tags.pairwise:
             raise ValueError("RejectingClassifier needs rows of columns, not a precomputed kernel.")
 
     def _adopt(self, estimator: Any, space: "_Space | None", reference: doubts.Reference) -> None:
         self.estimator_, self._space, self._reference = estimator, space, reference
         for name in "n_features_in_", "feature_names_in_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(estimator, name):
                 setattr(self, name, getattr(estimator, name))
         strength = reference.strength(reference.doubts, reference.predicted, reference.weights)
-        quantile = np.quantile(strength, self.reject_rate, weights=reference.weights, method="inverted_cdf")
+        quantile = np.quantile(
+            strength, self.reject_rate, weights=reference.weights, method="inverted_cdf"
+        )
         # A row beyond every held-out one is rejected, however few those are.
         self.threshold_ = max(float(quantile), 1e-12) if self.reject_rate else 0.0
         self.held_out_strength_ = strength
@@ -202,8 +215,14 @@ def _as_tuned(estimator: Any) -> Any:
     """An unfitted copy, which need not repeat the search if it is one of ours."""
     copy = clone(estimator)
     if isinstance(estimator, KernelClassifier):
-        is_calibrated = estimator._rule().calibration is not None and isinstance(copy, MarginClassifier)
-        tuned = {"alpha": estimator.alpha_, "kernel": estimator.kernel_, "n_basis": estimator.n_basis_}
+        is_calibrated = estimator._rule().calibration is not None and isinstance(
+            copy, MarginClassifier
+        )
+        tuned = {
+            "alpha": estimator.alpha_,
+            "kernel": estimator.kernel_,
+            "n_basis": estimator.n_basis_,
+        }
         copy.set_params(**tuned, calibrate=is_calibrated or copy.calibrate, cv=None)
     return copy
 

@@ -60,7 +60,7 @@ class Rule:
                 "Costs or priors other than those it was fitted for need probabilities, and this "
                 "model has none. Fit it again, with calibrate=True if they are to change."
             )
-        # Probabilities leave out the class weights' pull on the margins, so the decision restores it.
+        # Probabilities leave out the class weights' pull, so the decision restores it.
         scores = self.log_odds(margins, stakes.priors)
         scores[:, self._present] += np.log(self.class_weights[self._present])
         if stakes.costs is not None:

@@ -73,7 +73,8 @@ class Study:
         task, intercept, trend = self.task, solution.intercept, None
         if solution.unpenalized_coef is not None:
             coef = self._whitening.mixing @ solution.unpenalized_coef
-            trend, intercept = (self._trend, self._for_caller(coef)), intercept - self._whitening.mean @ coef
+            trend = self._trend, self._for_caller(coef)
+            intercept = intercept - self._whitening.mean @ coef
         evidence = Evidence(
             solution.objective * self.unit**2,
             solution.gap,
@@ -124,13 +125,17 @@ class Study:
     def _rule(self, calibration: Calibration | None) -> Rule:
         task, data, method = self.task, self.data, self.recipe.method
         if calibration is None and not isinstance(method, Margin):
-            calibration = Calibration(0.5 if task.risk.n_margins == 1 else 1.0, -np.log(task.class_weights))
+            calibration = Calibration(
+                0.5 if task.risk.n_margins == 1 else 1.0, -np.log(task.class_weights)
+            )
         if calibration is not None:
             offsets = np.zeros(len(data.classes))
             offsets[task.sample.classes] = calibration.offsets
             calibration = replace(calibration, offsets=offsets)
         margin = method if isinstance(method, Margin) else None
-        return Rule(data.classes, data.class_weights, data.shares, margin, self._inner_costs, calibration)
+        return Rule(
+            data.classes, data.class_weights, data.shares, margin, self._inner_costs, calibration
+        )
 
 
 def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
@@ -139,13 +144,15 @@ def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
         return sample, data.X[sample.rows]
     # Equal rows of the kernel have equal products with any vector.
     fingerprints = np.einsum("ij,j->i", data.X, np.random.default_rng(0).random(len(data.X)))
-    sample = Sample.of(fingerprints[:, None], data.codes, data.weights, data.targets, keep_order=True)
+    sample = Sample.of(
+        fingerprints[:, None], data.codes, data.weights, data.targets, keep_order=True
+    )
     is_whole = len(sample.rows) == len(data.X)
     return sample, data.X if is_whole else data.X[np.ix_(sample.rows, sample.rows)]
 
 
 def _inner_costs(recipe: Recipe, data: Data) -> Array | None:
-    if data.stakes.is_empty or not recipe.method.takes_costs(np.count_nonzero(data.shares)):
+    if data.stakes.is_empty or not recipe.method.takes_costs(data.n_classes):
         return None
     regrets = data.stakes.regrets(data.shares)
     if (is_free := (data.shares > 0) & ~regrets.any(axis=0)).any():
@@ -158,8 +165,8 @@ def _inner_costs(recipe: Recipe, data: Data) -> Array | None:
 
 def _spare_memory(recipe: Recipe, data: Data, risk: Risk) -> int:
     """What is left after four copies of X, and the arrays by row and class of each solution."""
-    n_solutions = 8 if recipe.is_tuned or recipe.calibrate else 1
+    n_solutions = 8 if recipe.is_scored or recipe.calibrate else 1
     n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
-    n_classes, copies = np.count_nonzero(data.shares), 0 if recipe.is_precomputed else 4 * data.X.size
-    n_floats = copies + len(data.codes) * (n_arrays * n_classes + 16)
-    return memory.spare(recipe.max_memory, 8 * int(n_floats), data.X.shape, int(n_classes))
+    copies = 0 if recipe.is_precomputed else 4 * data.X.size
+    n_floats = copies + len(data.codes) * (n_arrays * data.n_classes + 16)
+    return memory.spare(recipe.max_memory, 8 * n_floats, data.X.shape, data.n_classes)

@@ -34,7 +34,9 @@ def _is_count(value: Any) -> bool:
 def _is_size(value: Any) -> bool:
     if isinstance(value, str):
         return value in ("auto", "all")
-    return _is_count(value) or (np.ndim(value) == 1 and len(value) and all(map(_is_count, value)))
+    return _is_count(value) or (
+        np.ndim(value) == 1 and len(value) > 0 and all(map(_is_count, value))
+    )
 
 
 def _one_of(*names: str) -> tuple[str, Callable[[Any], bool]]:
@@ -51,7 +53,10 @@ _RULES = {
     "n_basis": ("'auto', 'all', a positive integer or a list of them", _is_size),
     "basis_selection": _one_of("cluster", "random", "greedy"),
     "tuning": _one_of("auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
-    "scoring": ("None, a scorer's name or a scorer", lambda v: isinstance(v, str | None) or callable(v)),
+    "scoring": (
+        "None, a scorer's name or a scorer",
+        lambda v: isinstance(v, str | None) or callable(v),
+    ),
     "early_stopping": ("True or False", _is_boolean),
     "alpha": ("'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)),
     "cv": (

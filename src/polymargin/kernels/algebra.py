@@ -196,7 +196,9 @@ class On(Kernel):
 def as_list(choice: Any) -> list[Any]:
     """A choice of columns as a list of names and positions."""
     columns = [choice] if np.ndim(choice) == 0 else list(choice)
-    if not columns or any(isinstance(c, bool) or not isinstance(c, str | Integral) for c in columns):
+    if not columns or any(
+        isinstance(c, bool) or not isinstance(c, str | Integral) for c in columns
+    ):
         raise ValueError(f"Columns are chosen by names or positions, at least one; got {choice!r}.")
     return columns
 

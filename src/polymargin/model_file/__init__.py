@@ -77,7 +77,9 @@ def load(path: str | os.PathLike[str]) -> Any:
                     for name in archive.namelist()
                     if name != _HEADER
                 }
-                model = _ESTIMATORS[header["estimator"]](**parameters.decode_all(header["parameters"]))
+                model = _ESTIMATORS[header["estimator"]](
+                    **parameters.decode_all(header["parameters"])
+                )
                 model._adopt(fitted.Reader(header["fit"], arrays).model())
                 return model
         except Exception as fault:  # Whatever a damaged file trips, the user needs the same news.

@@ -65,7 +65,7 @@ class Writer:
             self.fields["precision"] = function.precision
         if isinstance(function, functions.GaussianFunction | functions.KernelFunction):
             self.fields["view_kernel"] = parameters.encode(function.kernel, "kernel")
-            vectors = function.vectors
+            vectors: Matrix = function.vectors
             if sparse.issparse(vectors):
                 self.arrays |= {"vector_starts": vectors.indptr, "vector_columns": vectors.indices}
             self.arrays["vectors"] = vectors.data if sparse.issparse(vectors) else vectors

@@ -84,7 +84,7 @@ class TermSum(Risk):
         return Expansion(values, gradient, curvature, slack, travel, tuple(multipliers))
 
     def shortfalls(self, margins: Array, labels: Array) -> Iterator[tuple[Array, Array]]:
-        """For each layer of hinges, how far its terms fall short of their target, and their weights."""
+        """For each layer of hinges, how far its terms fall short, and their weights."""
         margins = Curvature(margins, self.pivots(labels)).relative(margins)
         for loss, sign, weight in self.layers:
             assert isinstance(loss, losses.Hinge)

@@ -10,7 +10,7 @@ from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.row_space import RowSpace
 from polymargin.solvers.space import Space
 
-__all__ = ["Problem", "Settings", "Solution", "solve", "space_of"]
+__all__ = ["Problem", "Settings", "Solution", "quicker_space", "smaller_space", "solve"]
 
 
 def solve(
@@ -18,9 +18,9 @@ def solve(
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
     if settings.n_steps is not None:
-        solution = descent.solve(problem, space_of(problem, basis, settings), settings.n_steps)
+        solution = descent.solve(problem, quicker_space(problem, basis, settings), settings.n_steps)
     elif problem.risk.hinges is None or problem.unpenalized is not None:
-        solution = newton.solve(problem, space_of(problem, basis, settings), settings, start)
+        solution = newton.solve(problem, quicker_space(problem, basis, settings), settings, start)
     elif isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
         solution = primal.solve(problem, basis, settings, start)
     else:
@@ -30,10 +30,17 @@ def solve(
     return solution
 
 
-def space_of(problem: Problem, basis: Basis, settings: Settings) -> Space:
-    """The space in which Newton's method is quickest."""
+def smaller_space(problem: Problem, basis: Basis, settings: Settings) -> Space:
+    """The space with the fewer unknowns, in which exact leverages are cheaper."""
+    if isinstance(basis, LinearBasis) and basis.X.shape[1] <= basis.X.shape[0]:
+        return ColumnSpace(problem, basis, settings)
+    return RowSpace(problem, basis, settings)
+
+
+def quicker_space(problem: Problem, basis: Basis, settings: Settings) -> Space:
+    """The space in which Newton's method is quicker."""
     if isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
-        return ColumnSpace(problem, basis)
+        return ColumnSpace(problem, basis, settings)
     return RowSpace(problem, basis, settings)
 
 

@@ -59,7 +59,9 @@ class CoarseSpace:
 
     def deflate(self, amounts: Array, image: Array) -> tuple[Array, Array, Array, Array]:
         """A vector orthogonal to this space, moved within it to be H-orthogonal too."""
-        shift, free, shift_image, moves = self._vector(-image.astype(self._images.dtype) @ self._images)
+        shift, free, shift_image, moves = self._vector(
+            -image.astype(self._images.dtype) @ self._images
+        )
         return amounts + shift, free, image + shift_image, image + moves
 
     def _vector(self, right: Array) -> tuple[Array, Array, Array, Array]:
@@ -75,7 +77,7 @@ class CoarseSpace:
 
 def _affordable(entries: Entries, work: float) -> int:
     """The r at which N·r·(3r + what a cell of the Gram matrix costs) reaches `work`."""
-    cell = entries.basis.entry_work + 200
+    cell = entries.basis.entry_work + 300
     size = (np.sqrt(cell**2 + 12 * work / max(len(entries), 1)) - cell) / 6
     return int(size) if size >= min(4 * entries.code.shape[1], len(entries)) else 0
 

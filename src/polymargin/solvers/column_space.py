@@ -9,7 +9,7 @@ from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.linear import LinearBasis
 from polymargin.risks import Curvature
-from polymargin.solvers.problem import Problem, Solution
+from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.space import Function, Space, cholesky, inverse_root, solve_factored
 
 _BLOCK_CELLS = 2**19
@@ -20,8 +20,8 @@ class ColumnSpace(Space):
 
     basis: LinearBasis
 
-    def __init__(self, problem: Problem, basis: LinearBasis) -> None:
-        super().__init__(problem, basis)
+    def __init__(self, problem: Problem, basis: LinearBasis, settings: Settings) -> None:
+        super().__init__(problem, basis, settings)
         self.n_coef = basis.X.shape[1]
         self._width = self.n_coef + self.null_space.shape[1]
 
@@ -50,6 +50,7 @@ class ColumnSpace(Space):
         return Function(coef, free, self.values(coef))
 
     def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
+        self._check_factorisable(self._width * self.code.shape[1])
         root, q = inverse_root(self._hessian(curvature, ridge)), self.code.shape[1]
         root = root.T.reshape(q, self._width, -1)
 

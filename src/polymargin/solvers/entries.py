@@ -8,7 +8,7 @@ from polymargin.arrays import Array
 from polymargin.bases.base import Basis
 from polymargin.risks import Curvature
 
-_CALL_WORK = 10**7  # What Python adds to a product, in multiply-adds.
+_CALL_WORK = 2 * 10**7  # What Python adds to a product, in multiply-adds.
 
 
 class Entries:

@@ -14,8 +14,6 @@ _BLUNT, _FIRST_STIFFNESS = 0.5, 100.0
 _SHARPEST = 1e6
 _PATIENCE, _CRAWL = 30, 5
 _FLOAT32_TOL = 1e-5
-TRACE = False
-P = dict(acc=1, end=.3, lo=.05, eta=True)
 
 
 def solve(problem: Problem, space: Space, settings: Settings, start: Solution | None) -> Solution:
@@ -25,11 +23,13 @@ def solve(problem: Problem, space: Space, settings: Settings, start: Solution | 
         run.advance()
         if not settings.certify and run.estimate <= run.allowed:
             return run.objective.solution(run.place, run.estimate, run.count)
-        if run.n_short == _CRAWL and not run.has_restarted:
+        if run.n_short == _CRAWL and run.may_restart and 2 * run.count < settings.max_iter:
             # A steep wall cuts every step short. Under a heavier penalty more rows lean on it, and
             # Newton's method lets rows go much faster than it finds them.
             easier = replace(problem, alpha=30 * problem.alpha)
-            loosely = replace(settings, tol=0.01, certify=False)
+            loosely = replace(
+                settings, tol=0.01, max_iter=settings.max_iter - run.count, certify=False
+            )
             run.restart(solve(easier, space, loosely, None))
     return run.objective.solution(run.place, run.gap, run.count)
 
@@ -46,13 +46,15 @@ class _Run:
         self.space, self.settings = space, settings
         stiffness = np.median(space.basis.diagonal) * np.median(problem.scales[problem.weights > 0])
         sharpness = min(_BLUNT, _FIRST_STIFFNESS / (stiffness + 1e-300))
-        rounding = Rounding(sharpness) if start is None else Rounding(4 * sharpness, start.multipliers)
+        rounding = (
+            Rounding(sharpness) if start is None else Rounding(4 * sharpness, start.multipliers)
+        )
         space.is_rounded &= settings.tol > _FLOAT32_TOL
         self.objective = Objective(problem, space, rounding)
         self.place = self.objective.origin if start is None else self._resume(start)
         self.count, self.n_short, self._n_idle = 0, 0, 0.0
         self.estimate = self._gain = self._best_gap = self._best_objective = np.inf
-        self.has_restarted, self._is_exact = problem.risk.has_kink, not settings.certify
+        self.may_restart, self._is_exact = not problem.risk.has_kink, not settings.certify
 
     @property
     def allowed(self) -> float:
@@ -62,16 +64,16 @@ class _Run:
         """Whether the gap has closed, or there is no point in going on."""
         self.gradient = self.objective.gradient(self.place)
         self.gap = self.objective.gap(self.place, self.gradient)
-        if TRACE:
-            print(self.count, f"obj {self.place.objective:.7g} gap {self.gap/self.place.objective:.2g} gain {self._gain/self.place.objective:.2g}", self.objective.rounding.sharpness)
         if self.gap <= self.allowed and not self._is_exact:
             self._refresh()
             return self.is_done()
         self._n_idle += 1 if self._gain < 0.001 * self.allowed else 0.2
-        if self.gap < 0.9 * self._best_gap or self.place.objective < self._best_objective - self.allowed:
+        has_fallen = self.place.objective < self._best_objective - self.allowed
+        if has_fallen or self.gap < 0.9 * self._best_gap:
             self._n_idle, self._best_gap = 0, min(self.gap, self._best_gap)
             self._best_objective = min(self.place.objective, self._best_objective)
-        return self.gap <= self.allowed or self.count >= self.settings.max_iter or self._n_idle > _PATIENCE
+        is_spent = self.count >= self.settings.max_iter or self._n_idle > _PATIENCE
+        return is_spent or self.gap <= self.allowed
 
     def advance(self) -> None:
         """Take one step, solved no more exactly than the distance left deserves."""
@@ -79,12 +81,15 @@ class _Run:
         self.count += 1
         # Damping holds the null space's step to a few units where the loss is straight.
         ridge = np.abs(self.gradient.free).max() / 10 + 1e-12 * objective.problem.scales.max()
-        wanted = max(np.sqrt(self._gain / objective.size(before)), P["end"] * self.allowed / self.gap)
-        accuracy = float(np.clip(wanted, P["lo"], P["acc"]))
-        step = self.space.step(self.gradient, objective.curvature(before.expansion), ridge, accuracy)
+        wanted = max(np.sqrt(self._gain / objective.size(before)), 0.3 * self.allowed / self.gap)
+        accuracy = float(np.clip(wanted, 0.03, 1))
+        step = self.space.step(
+            self.gradient, objective.curvature(before.expansion), ridge, accuracy
+        )
         self.place, slope = objective.search(before, self.gradient, step)
         self._gain, expansion = -slope, self.place.expansion
-        self.n_short += before.objective - self.place.objective < 0.05 * self._gain > self.allowed
+        fall, least_fall = before.objective - self.place.objective, 0.05 * self._gain
+        self.n_short += max(fall, self.allowed) < least_fall
         slack = objective.total(expansion.slack)
         self.estimate = self._gain + slack
         if self.space.is_rounded and (slope == 0 or self._n_idle > 3):
@@ -100,7 +105,7 @@ class _Run:
 
     def restart(self, start: Solution) -> None:
         self.place = self.objective.at(self.space.resume(start))
-        self.count, self.has_restarted = self.count + start.n_iter, True
+        self.count, self.may_restart = self.count + start.n_iter, False
         self._is_exact, self._best_gap = not self.settings.certify, np.inf
         self._best_objective = np.inf
 
@@ -113,7 +118,8 @@ class _Run:
         """A good place to begin, given the solution of a nearby problem on the same rows."""
         objective, space = self.objective, self.space
         place = objective.at(space.resume(start))
-        if P["eta"] and np.abs(place.margins - start.margins)[objective.problem.weights > 0].max() > 0.1:
+        drift = np.abs(place.margins - start.margins)[objective.problem.weights > 0].max()
+        if drift > 0.1:
             # The basis has changed, but the old margins still say where the loss bends.
             there = objective.expand(start.margins)
             curvature = objective.curvature(there)

@@ -108,5 +108,3 @@ class Objective:
             n_iter,
             free[1:] if len(free) > 1 else None,
         )
-
-

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polymargin import memory, threads
+from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.base import Basis
 from polymargin.risks import Curvature
@@ -22,19 +22,17 @@ _MOST_ITERATIONS = 200
 # float32 will do while its rounding changes H by less than this share of its least eigenvalue.
 _TOLERABLE_NOISE = 0.1
 _BLOCK_CELLS = 2**20
-TRACE = False
-P = dict(nash=1,drop=0.02, first=4, dm=10, spend=.3)
 
 
 class RowSpace(Space):
     """h = K @ coef."""
 
     def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
-        super().__init__(problem, basis)
-        self.n_coef, self._max_memory = len(problem.labels), settings.max_memory
+        super().__init__(problem, basis, settings)
+        self.n_coef = len(problem.labels)
         self._is_weighed, self._rows = problem.weights > 0, np.flatnonzero(problem.weights)
         self.is_rounded = basis.float32_pays and basis.float32_is_safe
-        self._n_iterations = P["first"]
+        self._n_iterations = 4.0
 
     @property
     def _dtype(self) -> Any:
@@ -66,18 +64,16 @@ class RowSpace(Space):
     def step(
         self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float
     ) -> Function:
-        entries = Entries(curvature, self.basis, self.code, negligible=P["drop"] * min(accuracy*P["dm"], 1))
+        entries = Entries(curvature, self.basis, self.code, negligible=min(accuracy / 5, 0.02))
         if self.is_rounded and entries.noise > _TOLERABLE_NOISE:
             self.is_rounded = False
             gradient = gradient._replace(h=self.values(gradient.coef))
-        # The coarse space may cost about what the last step's iterations did.
-        work = P["spend"] * self._n_iterations * entries.product_work
+        # The coarse space may cost a share of what recent steps' iterations did.
+        work = 0.3 * self._n_iterations * entries.product_work
         coarse = CoarseSpace(entries, self.null_space, ridge, self._dtype, work, self._max_memory)
         system = _System(entries, coarse, gradient, self.inner(gradient, gradient), self._dtype)
         amounts, free, n_iterations = system.solve(accuracy)
-        self._n_iterations = np.sqrt(self._n_iterations * n_iterations) * 1.0
-        if TRACE:
-            print("   rows", len(entries.rows), "entries", len(entries), "coarse", len(coarse.landmarks), "its", n_iterations, self._dtype.__name__)
+        self._n_iterations = np.sqrt(self._n_iterations * n_iterations)
         coef = amounts[-1] * gradient.coef
         coef[entries.rows] += entries.spread(amounts[:-1])
         return Function(coef, free, self.values(coef))
@@ -85,7 +81,7 @@ class RowSpace(Space):
     def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
         """By Woodbury's identity, from the factor of I + (the entries' Gram matrix)."""
         entries, q = Entries(curvature, self.basis, self.code, negligible=1e-4), self.code.shape[1]
-        memory.require(32 * len(entries) ** 2, self._max_memory, "Exact leverages", _CHEAPER)
+        self._check_factorisable(len(entries))
         everything = np.arange(len(entries))
         root = inverse_root(entries.gram(everything, everything) + np.eye(len(entries)))
         nulls = root @ entries.against(self.null_space, everything)
@@ -95,7 +91,7 @@ class RowSpace(Space):
         def blocks(part: Array) -> Array:
             sections = self.basis.block(part, entries.row_of(everything))[:, None] * directions.T
             shape = len(part), q, -1
-            seen = sections.reshape(len(part) * q, -1) @ root.T
+            seen = sections.reshape(len(part) * q, len(entries)) @ root.T
             unseen = (np.kron(self.null_space[part], np.eye(q)) - seen @ nulls) @ null_root.T
             seen, unseen = seen.reshape(*shape[:2], len(entries)), unseen.reshape(shape)
             prior = self.basis.diagonal[part, None, None] * np.eye(q)
@@ -103,9 +99,6 @@ class RowSpace(Space):
 
         n_parts = min(len(rows) * q * len(entries) // _BLOCK_CELLS + 2, len(rows))
         return np.concatenate(threads.run(blocks, np.array_split(rows, n_parts)))
-
-
-_CHEAPER = "tune by cv, by a randomised criterion, or with n_basis"
 
 
 class _System:
@@ -148,8 +141,9 @@ class _System:
                 break
             length, count = norm / bend, count + 1
             step, free, gain = step + length * amounts, free + length * shift, gain + length * norm
-            recent = P["nash"] * count * length * norm
-            residual, residual_image = residual - length * pushed, residual_image - length * pushed_image
+            recent = count * length * norm
+            residual = residual - length * pushed
+            residual_image = residual_image - length * pushed_image
             previous, norm = norm, self._inner(residual, residual, residual_image)
             direction = residual + norm / previous * direction
             direction_image = residual_image + norm / previous * direction_image

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from polymargin import memory
 from polymargin.arrays import Array
 from polymargin.bases.base import Basis
 from polymargin.risks import Curvature
-from polymargin.solvers.problem import Problem, Solution
+from polymargin.solvers.problem import Problem, Settings, Solution
 
 
 class Function(NamedTuple):
@@ -33,7 +34,8 @@ class Space(ABC):
     n_coef: int
     is_rounded = False  # Whether values are computed in float32.
 
-    def __init__(self, problem: Problem, basis: Basis) -> None:
+    def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
+        self._max_memory = settings.max_memory
         self.basis, self.code, self.null_space = basis, problem.risk.code, problem.null_space
 
     def constant(self, free: Array | None = None) -> Function:
@@ -52,11 +54,17 @@ class Space(ABC):
 
     def resume(self, start: Solution) -> Function:
         """An earlier solution's coefficients on this basis, if they fit it."""
-        free = [start.intercept] + ([] if start.unpenalized_coef is None else [start.unpenalized_coef])
+        free = [start.intercept] + (
+            [] if start.unpenalized_coef is None else [start.unpenalized_coef]
+        )
         function = self.constant(np.vstack(free) @ self.code)
         if (coef := self._coef_of(start)) is None:
             return function
         return Function(coef @ self.code, function.free, self.values(coef @ self.code))
+
+    def _check_factorisable(self, size: int) -> None:
+        remedy = "tune by cv, by a randomised criterion, or with a smaller n_basis"
+        memory.require(32 * size**2, self._max_memory, "Exact leverages", remedy)
 
     @abstractmethod
     def _coef_of(self, start: Solution) -> Array | None: ...

@@ -25,10 +25,11 @@ Scorer = Callable[[Candidate, Solution, Calibration | None, Fold], float]
 class CrossValidation(Judge):
     """Scores candidates on the held-out rows of given folds."""
 
-    def __init__(self, task: Task, folds: list[Fold]) -> None:
-        self.task, self.folds = task, folds
+    def __init__(self, task: Task, folds: list[Fold], *, are_halves: bool = False) -> None:
+        """Halves stand in for all rows at twice the alpha, which keeps each row's own weight."""
+        self.task, self.folds, self._are_halves = task, folds, are_halves
         self._all, self._heat = HeldOut(folds, task), HeldOut(folds[:_HEAT_FOLDS], task)
-        self.is_by_loss = self._all.is_by_loss
+        self.toll = float(self._all.is_by_loss)
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         starts = best.solutions if best else []
@@ -47,7 +48,7 @@ class CrossValidation(Judge):
         return self._trial(candidate, solutions, heat, self._all.score(solutions))
 
     def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:
-        if calibrate:
+        if calibrate and not self._are_halves:  # Their margins are too unlike the final fit's.
             return self.calibrate(best.candidate, best.solutions)
         return Outcome(best.candidate, best.solutions[0])
 
@@ -69,6 +70,7 @@ class CrossValidation(Judge):
     ) -> list[Solution]:
         max_iter = min(self.task.settings.max_iter, _MOST_ROUNDS)
         settings = replace(self.task.settings, tol=tol, max_iter=max_iter, certify=False)
+        candidate = candidate._replace(alpha=candidate.alpha * (2 if self._are_halves else 1))
         weightings = [fold.train for fold in self.folds[which]]
         return self.task.solve(candidate, weightings, starts[which], settings)
 
@@ -78,7 +80,7 @@ class ScoredCrossValidation(CrossValidation):
 
     def __init__(self, task: Task, folds: list[Fold], scorer: Scorer, *, calibrate: bool) -> None:
         super().__init__(task, folds)
-        self._scorer, self._calibrates, self.is_by_loss = scorer, calibrate, False
+        self._scorer, self._calibrates, self.toll = scorer, calibrate, 0.0
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         starts = best.solutions if best else []

@@ -48,14 +48,10 @@ def make(sample: Sample, cv: Any, X: Matrix, y: Array, groups: Any, seed: int) -
     return [Fold(train, test, is_fair & is_tested, rows), *folds[1:]]
 
 
-def single_cases(sample: Sample) -> tuple[Array, Fold]:
-    """For leaving one case out: its share of each pair, and a fold that tests every pair."""
-    rows, weights = np.flatnonzero(sample.owners >= 0), sample.weights()
-    shares = np.ones(len(weights))
-    if _repeats_are_natural(sample):
-        owners = sample.owners[rows]
-        shares = np.bincount(owners, (sample.row_weights[rows] / weights[owners]) ** 2)
-    return shares, Fold(weights, weights, np.bincount(sample.labels, 1 / shares) > 1, rows)
+def everything(sample: Sample) -> Fold:
+    """The fold that tests every pair, for criteria that leave out one case at a time."""
+    weights, rows = sample.weights(), np.flatnonzero(sample.owners >= 0)
+    return Fold(weights, weights, np.bincount(sample.labels, 1 / sample.case_shares) > 1, rows)
 
 
 def _fold(sample: Sample, train_rows: Any, test_rows: Any) -> Fold:
@@ -81,7 +77,7 @@ def _stratified(
     if groups is not None:
         units = groups[rows]
     else:
-        units = np.arange(len(rows)) if _repeats_are_natural(sample) else sample.points[owners]
+        units = np.arange(len(rows)) if sample.repeats_are_natural else sample.points[owners]
     _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
     if groups is not None and len(firsts) < 2:
         raise ValueError("Cross-validation needs at least two different groups.")
@@ -89,19 +85,3 @@ def _stratified(
     order = order[np.argsort(rarity[owners[firsts]][order], kind="stable")]
     fold_of = (np.argsort(order) % n_folds)[units]
     return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(n_folds)]
-
-
-def _repeats_are_natural(sample: Sample) -> bool:
-    """Whether equal rows are separate cases in a few cells, and not copies of one case.
-
-    A copy in training gives away its twin in testing, and rewards overfitting. But new data will
-    fall into the same cells, so holding a cell out whole would ask the wrong question. Cells are
-    few or crowded, or often disagree about the label, which copies never do.
-    """
-    sizes = np.bincount(sample.points[sample.owners[sample.owners >= 0]])
-    n_disputed = np.count_nonzero(np.bincount(sample.points) > 1)
-    return bool(
-        (len(sizes) <= 25 and sizes.mean() >= 2)
-        or sizes.mean() > 10
-        or n_disputed > 0.1 * np.count_nonzero(sizes > 1)
-    )

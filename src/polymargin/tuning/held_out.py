@@ -33,7 +33,8 @@ class HeldOut:
         sample, n_classes = task.sample, len(task.class_weights)
         self._rows = [np.flatnonzero(fold.test) for fold in folds]
         rows = np.concatenate(self._rows)
-        self._risk, self._responses, self._is_regression = task.risk, task.responses[rows], n_classes == 1
+        self._risk, self._responses = task.risk, task.responses[rows]
+        self._is_regression = n_classes == 1
         self.is_by_loss = self._is_regression or task.risk.is_likelihood
         self._labels = labels = sample.labels[rows]
         weights = np.concatenate([fold.test[fold.test > 0] for fold in folds])
@@ -43,12 +44,10 @@ class HeldOut:
         totals = np.bincount(sample.labels, task.weights)
         self._weights = weights * totals[labels] / np.bincount(labels, weights)[labels]
         is_fair = np.concatenate([fold.is_fair[sample.labels[fold.test > 0]] for fold in folds])
-        counted = self._weights * (is_fair | ~is_fair.any())
-        # A risk has its costs inside it already.
-        self.shares, self._importance = (
-            counted * by_class[labels] / (counted @ by_class[labels])
-            for by_class in (task.class_weights, task.importance)
-        )
+        counted = self._weights * task.class_weights[labels] * (is_fair | ~is_fair.any())
+        self.shares = counted / counted.sum()
+        # A risk has its costs inside it, and other scores must be weighted by them.
+        self._emphasis = task.mean_costs[labels] / (self.shares @ task.mean_costs[labels] or 1)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -68,24 +67,19 @@ class HeldOut:
         if self.is_by_loss:
             return self.score_by_loss(margins)
         margins = calibration.by_class(margins)
-        fitted = calibration.fit(margins, labels, self._importance, self._class_sizes)
+        fitted = calibration.fit(margins, labels, self.shares * self._emphasis, self._class_sizes)
         scores = fitted.scores(margins)
         misses = softmax(scores, axis=1)
         misses[np.arange(len(labels)), labels] -= 1
-        by_row = np.einsum("ij,ij->i", misses, misses)
-        return Scores(float(by_row @ self._importance), self._accuracy(scores), by_row)
+        return self._scores(self._emphasis * np.einsum("ij,ij->i", misses, misses), scores)
 
     def score_by_loss(self, margins: Array) -> Scores:
-        by_row = self._risk.values(margins, self._responses) * self.shares / self._nonzero_importance
-        accuracy = self._accuracy(calibration.by_class(margins))
-        return Scores(float(by_row @ self._importance), accuracy, by_row)
+        by_row = self._risk.values(margins, self._responses)
+        return self._scores(by_row, calibration.by_class(margins))
 
-    @property
-    def _nonzero_importance(self) -> Array:
-        return np.where(self._importance > 0, self._importance, 1)
-
-    def _accuracy(self, scores: Array) -> float:
-        return float((scores.argmax(axis=1) == self._labels) @ self._importance)
+    def _scores(self, by_row: Array, by_class: Array) -> Scores:
+        hits = self._emphasis * (by_class.argmax(axis=1) == self._labels)
+        return Scores(float(by_row @ self.shares), float(hits @ self.shares), by_row)
 
     def describe(self, scores: Scores, name: str | None = None) -> dict[str, float]:
         """Columns for the table of results."""
@@ -96,5 +90,5 @@ class HeldOut:
         """Whether `scores` trail by more than the standard error of the paired difference."""
         deficit = scores.loss - rival.loss
         return bool(
-            deficit > np.linalg.norm(self._importance * (scores.by_row - rival.by_row - deficit))
+            deficit > np.linalg.norm(self.shares * (scores.by_row - rival.by_row - deficit))
         )

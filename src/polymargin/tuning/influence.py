@@ -11,7 +11,7 @@ import numpy as np
 from polymargin.arrays import Array
 from polymargin.bases import Basis
 from polymargin.risks import Curvature, Rounding, TermSum
-from polymargin.solvers import Problem, Settings, Solution, space_of
+from polymargin.solvers import Problem, Settings, Solution, quicker_space, smaller_space
 
 _PROBES = 5
 # The standard deviation over which the smoothed criterion blurs a hinge's kink.
@@ -28,7 +28,7 @@ class Influence:
         self, problem: Problem, basis: Basis, settings: Settings, fit: Solution, shares: Array
     ) -> None:
         self.problem, self.basis, self.fit, self.shares = problem, basis, fit, shares
-        self.space, self.code = space_of(problem, basis, settings), problem.risk.code
+        self._settings, self.code = settings, problem.risk.code
         # Kinks this blunt have the solution's own multipliers for their slopes.
         anchors = fit.multipliers if isinstance(fit.multipliers, tuple) else ()
         self.expansion = problem.risk.expand(fit.margins, problem.labels, Rounding(1e-6, anchors))
@@ -47,7 +47,9 @@ class Influence:
     @cached_property
     def curvature(self) -> Curvature:
         """D, for a smooth risk."""
-        return Curvature(self._scales * self.expansion.curvature.weights, self.expansion.curvature.pivots)
+        return Curvature(
+            self._scales * self.expansion.curvature.weights, self.expansion.curvature.pivots
+        )
 
     def hinge_curvature(self, *, blurred: bool) -> Curvature:
         """D for hinges: rigid on the kinks, or that of the hinges blurred by normal noise."""
@@ -62,29 +64,36 @@ class Influence:
                 total += _RIGID / self._mean_kernel * (weight > 0) * (np.abs(shortfall) < ON_KINK)
         return Curvature(total, risk.pivots(self.problem.labels))
 
-    def leverages(self) -> Array:
+    def leverages(self, curvature: Curvature, rows: Array | None = None) -> Array:
         """G, exactly."""
-        return self.space.leverages(self.curvature, self._ridge, np.arange(len(self.shares)))
+        rows = np.arange(len(self.shares)) if rows is None else rows
+        space = smaller_space(self.problem, self.basis, self._settings)
+        return space.leverages(curvature, self._ridge, rows)
 
     def probed_leverages(self, seed: int) -> Array:
         """G on average, from how the fit answers a few random pushes on all rows at once."""
         shape = _PROBES, len(self.shares), self.code.shape[1]
+        space = quicker_space(self.problem, self.basis, self._settings)
         total = np.zeros((*shape[1:], shape[2]))
         for signs in np.random.default_rng(seed).choice([-1.0, 1.0], shape):
-            push = self.space.gradient(self.space.constant(), -signs @ self.code.T)
-            answer = self.space.margins(self.space.step(push, self.curvature, self._ridge, 1e-6))
+            push = space.gradient(space.constant(), -signs @ self.code.T)
+            answer = space.margins(space.step(push, self.curvature, self._ridge, 1e-6))
             total += (answer @ self.code)[:, :, None] * signs[:, None]
         return total / _PROBES
 
     def left_out(self, curvature: Curvature) -> Array:
         """Each row's margins after one Newton step towards the fit without it."""
-        reach = np.linalg.norm(self.slopes, axis=1) * np.maximum(self.basis.diagonal, self._mean_kernel)
+        reach = np.linalg.norm(self.slopes, axis=1) * np.maximum(
+            self.basis.diagonal, self._mean_kernel
+        )
         rows = np.flatnonzero(reach >= (0 if self.problem.risk.is_quadratic else 1e-3))
         margins = self.fit.margins.copy(order="F")
         if len(rows):
-            own = self.space.leverages(curvature, self._ridge, rows) * self.shares[rows, None, None]
+            own = self.leverages(curvature, rows) * self.shares[rows, None, None]
             rest = (1 + 1e-14) * np.eye(own.shape[1]) - own @ curvature.take(rows).blocks(self.code)
-            margins[rows] += np.linalg.solve(rest, own @ self.slopes[rows, :, None])[:, :, 0] @ self.code.T
+            margins[rows] += (
+                np.linalg.solve(rest, own @ self.slopes[rows, :, None])[:, :, 0] @ self.code.T
+            )
         return margins
 
     @cached_property

@@ -39,7 +39,9 @@ class Judge(ABC):
     """A way to estimate how a candidate would do on new rows."""
 
     task: Task
-    is_by_loss: bool  # Whether the score is the mean of the loss that is fitted.
+    # How many rows' worth of loss a richer model must save. On separable classes a loss falls for
+    # ever, and on few rows it often falls by luck.
+    toll: float = 0.0
 
     @abstractmethod
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
@@ -95,11 +97,11 @@ def _search(
             del kept[stale]
         trial = kept[point] = attempt(_at(point, start, task.settings.max_iter), kept.get(best))
         multipliers = trial.solutions[0].multipliers
-        return Result(trial.score, 0 if isinstance(multipliers, tuple) else np.count_nonzero(multipliers))
+        return Result(
+            trial.score, 0 if isinstance(multipliers, tuple) else int(np.sum(multipliers > 0))
+        )
 
-    # On separable classes a loss falls for ever, so it must gain at least a part of one row's.
-    is_open_ended = judge.is_by_loss and len(task.costs) > 1
-    least_gain = 0.1 / np.count_nonzero(task.sample.owners >= 0) if is_open_ended else 0.0
+    least_gain = judge.toll / task.sample.n_cases if len(task.costs) > 1 else 0.0
     return kept[Search(visit, least_gain).run(tune_width=axes.width)]
 
 

@@ -15,6 +15,11 @@ class Point(NamedTuple):
     narrowness: int
     freedom: int
 
+    @property
+    def richness(self) -> int:
+        """About constant along the valley of models that fit equally closely."""
+        return self.freedom + 2 * self.narrowness
+
 
 class Result(NamedTuple):
     """How good the model at a point is, and how large."""
@@ -40,7 +45,10 @@ class Search:
     """Tries each point at most once, and remembers the best."""
 
     def __init__(self, attempt: Callable[[Point, Point], Result], least_gain: float = 0.0) -> None:
-        """`attempt` is given a point, and the best one so far to start from and compare with."""
+        """`attempt` is given a point, and the best one so far to start from and compare with.
+
+        A richer model must gain `least_gain` besides.
+        """
         self._attempt, self._least_gain = attempt, least_gain
         self.best = START
         self._too_narrow = _LIMIT.narrowness + 1
@@ -48,7 +56,7 @@ class Search:
 
     @staticmethod
     def gains(score: float, rival: float, share: float = _GAIN) -> bool:
-        """Whether `score` beats `rival` by a share of its size. Any number beats infinity and NaN."""
+        """Whether `score` beats `rival` by a share of its size. Any number beats NaN."""
         return score + share * abs(score) < (math.inf if math.isnan(rival) else rival)
 
     def run(self, *, tune_width: bool) -> Point:
@@ -85,7 +93,8 @@ class Search:
             return False
         best = self.results[self.best]
         result = self.results[point] = self._attempt(point, self.best)
-        if self.gains(result.score + self._least_gain, best.score):
+        toll = self._least_gain * (point.richness > self.best.richness)
+        if self.gains(result.score + toll, best.score):
             self.best = point
         elif point.narrowness > self.best.narrowness and result.size > 2 * best.size:
             self._too_narrow = point.narrowness

@@ -16,6 +16,7 @@ from polymargin.tuning.task import Candidate, Task
 
 # A smooth fit need only be near its optimum. A hinge's must show which terms lie on their kinks.
 _SMOOTH_TOL, _KINKED_TOL = 1e-4, 1e-7
+_MOST_UNKNOWNS = 10_000
 
 
 def _is_hinge_sum(risk: Risk) -> bool:
@@ -47,29 +48,39 @@ _SCOPES = {
 }
 
 
-def check(name: str, risk: Risk) -> None:
-    """Refuse a criterion that has no meaning for this risk."""
+def check(name: str, risk: Risk, n_unknowns: int) -> None:
+    """Refuse a criterion that has no meaning for this risk, or would take hours."""
     scope, applies = _SCOPES[name]
     if not applies(risk):
         others = ["auto", "cv", *(other for other, (_, test) in _SCOPES.items() if test(risk))]
         raise ValueError(f"tuning={name!r} is for {scope}. This model takes {str(others)[1:-1]}.")
+    is_exact = name in ("alo", "gcv") or (name == "gacv" and risk.is_likelihood)
+    if is_exact and n_unknowns > _MOST_UNKNOWNS:
+        raise ValueError(
+            f"tuning={name!r} factorises a matrix with a line for each of {n_unknowns} unknowns, "
+            f"and the limit is {_MOST_UNKNOWNS}. Use n_basis, 'cv' or a randomised criterion."
+        )
 
 
 class SingleFit(Judge):
     """Scores candidates by a named criterion."""
 
-    def __init__(self, task: Task, name: str) -> None:
-        self.task, self.name, self.is_by_loss = task, name, name != "xi_alpha"
-        self._shares, fold = folds.single_cases(task.sample)
-        self._n_cases = float(np.sum(1 / self._shares))
+    def __init__(self, task: Task, name: str, *, is_cautious: bool) -> None:
+        self.task, self.name, self.toll = task, name, 1.0 if is_cautious else 0.02
+        self._shares, fold = task.sample.case_shares, folds.everything(task.sample)
         self._held_out = HeldOut([fold], task)
-        tol = _KINKED_TOL if task.risk.has_kink else _SMOOTH_TOL
+        tol = min(task.settings.tol, _KINKED_TOL if task.risk.has_kink else _SMOOTH_TOL)
         self._settings = replace(task.settings, tol=tol, certify=task.risk.has_kink)
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         task = self.task
-        (fit,) = task.solve(candidate, [task.weights], best.solutions if best else [], self._settings)
-        problem, settings = task.problem(candidate, task.weights), task.settings_for(1, task.settings)
+        (fit,) = task.solve(
+            candidate, [task.weights], best.solutions if best else [], self._settings
+        )
+        problem, settings = (
+            task.problem(candidate, task.weights),
+            task.settings_for(1, task.settings),
+        )
         influence = Influence(problem, task.basis(candidate), settings, fit, self._shares)
         if self.name == "alo":
             return self._alo(candidate, influence)
@@ -78,9 +89,11 @@ class SingleFit(Judge):
         elif task.risk.has_kink:
             score = self._svm_gacv(influence)
         else:
-            is_random = self.name.startswith("ran")
-            leverages = influence.probed_leverages(task.seed) if is_random else influence.leverages()
-            score = (self._gcv if task.risk.is_quadratic else self._gacv)(influence, leverages)
+            criterion = self._gcv if task.risk.is_quadratic else self._gacv
+            if self.name.startswith("ran"):
+                score = criterion(influence, influence.probed_leverages(task.seed))
+            else:
+                score = criterion(influence, influence.leverages(influence.curvature))
         return Trial(candidate, [fit], score, {self.name: score})
 
     def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:
@@ -107,7 +120,7 @@ class SingleFit(Judge):
     def _unexplained(self, influence: Influence, leverages: Array) -> Array:
         """I − mean(G·D)."""
         total = np.einsum("iab,ibc->ac", leverages, influence.curvature.blocks(influence.code))
-        return np.asarray(np.eye(len(total)) - total / self._n_cases)
+        return np.asarray(np.eye(len(total)) - total / self.task.sample.n_cases)
 
     def _gcv(self, influence: Influence, leverages: Array) -> float:
         left = np.mean(self._unexplained(influence, leverages).diagonal())
@@ -118,7 +131,7 @@ class SingleFit(Judge):
         unexplained = self._unexplained(influence, leverages)
         if np.linalg.eigvals(unexplained).real.min() <= 0:
             return np.inf
-        typical = np.tensordot(problem.scales, leverages, 1) / self._n_cases
+        typical = np.tensordot(problem.scales, leverages, 1) / self.task.sample.n_cases
         shifts = expansion.gradient @ code @ np.linalg.solve(unexplained, typical).T
         # At margins of zero the gradient is minus the row's class code.
         zeros = np.zeros_like(expansion.gradient)

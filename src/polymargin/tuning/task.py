@@ -47,10 +47,10 @@ class Task:
         return self.sample.weights()
 
     @property
-    def importance(self) -> Array:
-        """By label: how much its rows matter to a score."""
+    def mean_costs(self) -> Array:
+        """By label: what an error weighs inside the risk."""
         n_rivals = len(self.costs) - 1
-        return self.class_weights * (self.costs.sum(axis=1) / n_rivals if n_rivals else 1)
+        return self.costs.sum(axis=1) / n_rivals if n_rivals else np.ones(1)
 
     def problem(self, candidate: Candidate, weights: Array) -> Problem:
         weights = weights * self.class_weights[self.sample.labels]
@@ -85,7 +85,11 @@ class Task:
         return self._basis[1]
 
     def _build(self, narrowing: float, size: int | None) -> bases.Basis:
-        kernel, X, memory = self.binding.working(narrowing), self.binding.X, self.settings.max_memory
+        kernel, X, memory = (
+            self.binding.working(narrowing),
+            self.binding.X,
+            self.settings.max_memory,
+        )
         if size is None:
             return bases.build(kernel, X, memory // 4)
         thinned.check_memory(X.shape[0], size, memory // 2)

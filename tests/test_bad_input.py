@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 from polymargin import MarginClassifier, kernels, losses, multiclass
 from polymargin.tuning.task import Task
@@ -20,7 +19,8 @@ def no_solver(monkeypatch):
         ({"kernel": "gausian"}, "kernel must be one of 'gaussian'.*got 'gausian'"),
         ({"kernel": kernels.Gaussian(-1)}, "gamma must be"),
         ({"loss": "log"}, "loss must be one of 'hinge'"),
-        ({"loss": losses.Hinge(0)}, "target must be"),
+        ({"loss": losses.Hinge("1")}, "target must be"),
+        ({"loss": losses.Hinge(0)}, "optimum is f = 0"),
         ({"multiclass": "ovr"}, "multiclass must be one of .*'crammer_singer'"),
         ({"multiclass": multiclass.Absolute(1.5)}, "own_weight must be between 0 and 1"),
         ({"multiclass": multiclass.Absolute(other_loss="x")}, "other_loss must be"),
@@ -80,12 +80,6 @@ def spoil(array, value):
 def test_bad_data(blobs, no_solver, change, message):
     with pytest.raises(ValueError, match=message):
         MarginClassifier().fit(*change(*blobs(3)))
-
-
-def test_sparse_input_is_refused(blobs, no_solver):
-    X, y = blobs(3)
-    with pytest.raises(TypeError, match="dense data is required"):
-        MarginClassifier().fit(sparse.csr_array(X), y)
 
 
 def test_matrices_that_are_not_kernels(blobs, no_solver):

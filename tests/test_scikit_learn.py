@@ -12,7 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from polymargin import MarginClassifier, kernels, losses, multiclass
+from polymargin import (
+    KernelRegressor,
+    LikelihoodClassifier,
+    MarginClassifier,
+    RejectingClassifier,
+    kernels,
+    losses,
+    multiclass,
+)
 
 
 @parametrize_with_checks(
@@ -22,6 +30,12 @@ from polymargin import MarginClassifier, kernels, losses, multiclass
         MarginClassifier(multiclass="crammer_singer", alpha=0.01),
         MarginClassifier(multiclass="reinforced", alpha=0.001, calibrate=True),
         MarginClassifier(kernel="precomputed", alpha=0.01),
+        MarginClassifier("dwd", "angle", kernel="polynomial", alpha=0.001),
+        LikelihoodClassifier(),
+        LikelihoodClassifier(kernel="matern", n_basis=25, missing="impute"),
+        KernelRegressor(),
+        KernelRegressor(kernel=kernels.Linear() + kernels.Laplacian()),
+        RejectingClassifier(LikelihoodClassifier(alpha=0.01), reject_rate=0),
     ]
 )
 def test_estimator_checks(estimator, check):

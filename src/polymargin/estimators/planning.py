@@ -13,6 +13,7 @@ from polymargin.kernels.radial import Radial
 from polymargin.solvers import Solution
 from polymargin.tuning import folds, single_fit
 from polymargin.tuning.cross_validation import CrossValidation, ScoredCrossValidation
+from polymargin.tuning.early_stopping import EarlyStopping
 from polymargin.tuning.judge import Judge
 from polymargin.tuning.task import Candidate
 
@@ -22,7 +23,6 @@ _FEW_UNKNOWNS = 1000
 _FEW_COLUMNS, _FEW_ROWS = 3, 200
 # From this many rows, two halves choose about as well as five folds, in two fifths of the time.
 _MANY_ROWS = 1000
-_FIRST_STEPS = 16
 
 # The user's score of a model on some of the caller's rows.
 ModelScorer = Callable[[Model, Array], float]
@@ -55,13 +55,13 @@ def basis_sizes(study: Study) -> list[int | None]:
 def first_candidate(study: Study, n_basis: int | None) -> Candidate:
     """The recipe's own alpha, or one that the data's spread suggests."""
     recipe, task = study.recipe, study.task
-    start = Candidate(1.0, 1.0, n_basis, _FIRST_STEPS if recipe.early_stopping else None)
+    start = Candidate(1.0, 1.0, n_basis)
     if recipe.alpha is not None:
         return start._replace(alpha=recipe.alpha)
     typical_cost = np.average(task.mean_costs[task.sample.labels], weights=task.weights)
     alpha = float(typical_cost) * _feature_variance(study, start) / len(task.weights)
     if recipe.early_stopping:
-        return start._replace(alpha=alpha / 2**14)  # So small that only the stop regularises.
+        return start._replace(alpha=alpha / 2**20)  # So small that only the stop regularises.
     return start._replace(alpha=alpha / 8 if task.risk.is_likelihood else alpha)
 
 
@@ -111,13 +111,18 @@ def make_folds(study: Study, n_folds: int | None = None) -> list[folds.Fold]:
 
 def judge(study: Study, name: str, scorer: ModelScorer | None, calibrate: bool) -> Judge:
     """What applies the criterion of that name."""
-    recipe, task = study.recipe, study.task
-    is_auto = recipe.tuning == "auto"
     if name != "cv":
-        return single_fit.SingleFit(task, name, is_cautious=is_auto)
+        return single_fit.SingleFit(study.task, name, is_cautious=study.recipe.tuning == "auto")
+    validation = _validation(study, scorer, calibrate)
+    return EarlyStopping(validation) if study.recipe.early_stopping else validation
+
+
+def _validation(study: Study, scorer: ModelScorer | None, calibrate: bool) -> CrossValidation:
+    recipe, task = study.recipe, study.task
     if scorer is None:
         is_slow = task.risk.hinges is None and len(task.weights) >= _MANY_ROWS
-        halves = is_slow and is_auto and recipe.cv is None and not recipe.early_stopping
+        is_open = recipe.tuning == "auto" and recipe.cv is None
+        halves = is_slow and is_open and not recipe.early_stopping
         return CrossValidation(task, make_folds(study, 2 if halves else None), are_halves=halves)
 
     def score(

@@ -24,7 +24,9 @@ def train(
     outcome = Outcome(planning.first_candidate(study, sizes[0]))
     if criterion is not None:
         is_open = recipe.alpha is None
-        axes = Axes(is_open or recipe.early_stopping, is_open and task.binding.is_tunable, sizes)
+        axes = Axes(
+            is_open and not recipe.early_stopping, is_open and task.binding.is_tunable, sizes
+        )
         judge = planning.judge(study, criterion, scorer, calibrate)
         outcome = tune(judge, outcome.candidate, axes, report, calibrate=calibrate)
     if calibrate and outcome.calibration is None:

@@ -6,6 +6,7 @@ Fitted margins often lie where no distribution would put them. They then get a n
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from polymargin import losses
 from polymargin.arrays import Array
@@ -22,8 +23,9 @@ def is_identified_by(loss: losses.Loss, n_margins: int) -> bool:
     return isinstance(loss, losses.PowerHinge) or not loss.has_kink
 
 
-def floored_log(probabilities: Array) -> Array:
-    return np.log(np.maximum(probabilities, _FLOOR))
+def log_odds(chances: Array, margins: Array) -> Array:
+    """Floored logarithms. Where a loss is straight, classes tie, and the margins settle that."""
+    return np.asarray(np.log(np.maximum(chances, _FLOOR)) + 1e-9 * np.arcsinh(margins))
 
 
 def _pull(loss: losses.Loss, margins: Array) -> Array:
@@ -77,22 +79,24 @@ def pairwise(loss: losses.Loss, margins: Array) -> Array:
 
     It is the stationary distribution of the chain that moves from y to j at rate −l′(m_y − m_j).
     """
-    chances = np.empty(margins.shape)
-    step = max(_BATCH_CELLS // margins.shape[1] ** 2, 1)
-    for start in range(0, len(margins), step):
-        batch = margins[start : start + step]
-        rates = _pull(loss, batch[:, :, None] - batch[:, None, :])
-        found = _stationary(rates)
-        if (is_outside := ~(found > -_FLOOR).all(axis=1)).any():  # Least squares can push back.
-            found[is_outside] = _stationary(np.maximum(rates[is_outside], 0))
-        chances[start : start + step] = found
+    order = np.argsort(-margins, axis=1)
+    margins, chances = np.take_along_axis(margins, order, axis=1), np.empty(margins.shape)
+    for rows in gen_batches(len(margins), max(_BATCH_CELLS // margins.shape[1] ** 2, 1)):
+        rates = _pull(loss, margins[rows, :, None] - margins[rows, None, :])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = _stationary(rates.copy())
+        is_outside = ~(found >= 0).all(axis=1)  # Least squares pushes back on a wide lead.
+        found[is_outside] = _stationary(np.maximum(rates[is_outside], 0))
+        np.put_along_axis(chances[rows], order[rows], found, axis=1)
     return chances
 
 
 def _stationary(rates: Array) -> Array:
-    k = rates.shape[1]
-    rates = rates * (1 - np.eye(k))
-    generator = rates - rates.sum(axis=2, keepdims=True) * np.eye(k)
-    generator /= np.maximum(np.abs(generator).max(axis=(1, 2), keepdims=True), 1e-300)
-    # The equations sum to zero, so adding Σ P = 1 to each of them loses nothing.
-    return np.linalg.solve(generator.transpose(0, 2, 1) + 1, np.ones((k, 1)))[:, :, 0]
+    """Eliminate the classes from the last, which is the lowest. Nothing is subtracted, or lost."""
+    chances = np.ones(rates.shape[:2])
+    for j in range(rates.shape[1] - 1, 0, -1):
+        rates[:, :j, j] /= row_sums(rates[:, j, :j])
+        rates[:, :j, :j] += rates[:, :j, j, None] * rates[:, None, j, :j]
+    for j in range(1, rates.shape[1]):
+        chances[:, j] = np.sum(chances[:, :j] * rates[:, :j, j], axis=1)
+    return chances / row_sums(chances)

@@ -112,8 +112,10 @@ class TermSum(Risk):
 
     def log_odds(self, margins: Array) -> Array:
         if self.is_relative:
-            return probabilities.floored_log(probabilities.pairwise(self.layers[0].loss, margins))
-        return probabilities.floored_log(probabilities.absolute(self.layers, margins))
+            return probabilities.log_odds(
+                probabilities.pairwise(self.layers[0].loss, margins), margins
+            )
+        return probabilities.log_odds(probabilities.absolute(self.layers, margins), margins)
 
 
 @final

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
-from polymargin.solvers import descent, dual, newton, primal
+from polymargin.solvers import dual, newton, primal
 from polymargin.solvers.column_space import ColumnSpace
+from polymargin.solvers.descent import Descent
 from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.row_space import RowSpace
 from polymargin.solvers.space import Space
@@ -18,7 +19,7 @@ def solve(
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
     if settings.n_steps is not None:
-        solution = descent.solve(problem, quicker_space(problem, basis, settings), settings.n_steps)
+        solution = Descent(problem, quicker_space(problem, basis, settings)).after(settings.n_steps)
     elif problem.risk.hinges is None or problem.unpenalized is not None:
         solution = newton.solve(problem, quicker_space(problem, basis, settings), settings, start)
     elif isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):

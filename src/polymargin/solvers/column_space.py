@@ -37,9 +37,10 @@ class ColumnSpace(Space):
     def inner(self, first: Function, second: Function) -> float:
         return float(np.vdot(first.coef, second.coef))
 
-    def gradient(self, point: Function, slopes: Array) -> Function:
+    def gradient(self, point: Function, slopes: Array, *, everywhere: bool = False) -> Function:
         coef = point.coef + self.basis.rmatvec(slopes) @ self.code
-        return Function(coef, self.null_space.T @ slopes @ self.code, np.empty(0))
+        h = self.values(coef) if everywhere else np.empty(0)
+        return Function(coef, self.null_space.T @ slopes @ self.code, h)
 
     def step(
         self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float

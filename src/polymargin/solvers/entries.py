@@ -20,7 +20,7 @@ class Entries:
     def __init__(self, curvature: Curvature, basis: Basis, code: Array, negligible: float) -> None:
         self.basis, self.code = basis, code
         sizes = curvature.traces().T * basis.diagonal  # By margin, then row.
-        is_kept = sizes > _threshold(sizes.ravel(), negligible)
+        is_kept = sizes >= _threshold(sizes.ravel(), negligible)
         self.rows = np.flatnonzero(is_kept.any(axis=0))
         self._curvature = curvature.take(self.rows)
         self._cells = np.flatnonzero(is_kept[:, self.rows])

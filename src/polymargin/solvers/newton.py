@@ -31,7 +31,7 @@ def solve(problem: Problem, space: Space, settings: Settings, start: Solution | 
                 settings, tol=0.01, max_iter=settings.max_iter - run.count, certify=False
             )
             run.restart(solve(easier, space, loosely, None))
-    return run.objective.solution(run.place, run.gap, run.count)
+    return run.objective.solution(run.place, run.gap, max(run.count, 1))
 
 
 class _Run:

@@ -55,10 +55,11 @@ class RowSpace(Space):
     def inner(self, first: Function, second: Function) -> float:
         return float(np.vdot(first.coef, second.h))
 
-    def gradient(self, point: Function, slopes: Array) -> Function:
+    def gradient(self, point: Function, slopes: Array, *, everywhere: bool = False) -> Function:
         slopes = slopes @ self.code
         coef, h = point.coef + slopes, np.zeros_like(slopes)
-        h[self._rows] = self.basis.product(coef[self._rows], self._dtype, self._rows)
+        rows = np.arange(len(coef)) if everywhere else self._rows
+        h[rows] = self.basis.product(coef[rows], self._dtype, rows)
         return Function(coef, self.null_space.T @ slopes, h)
 
     def step(

@@ -82,8 +82,11 @@ class Space(ABC):
         """The inner product of the penalised parts."""
 
     @abstractmethod
-    def gradient(self, point: Function, slopes: Array) -> Function:
-        """The gradient of ½‖h‖² plus a loss with these slopes in each row's margins."""
+    def gradient(self, point: Function, slopes: Array, *, everywhere: bool = False) -> Function:
+        """The gradient of ½‖h‖² plus a loss with these slopes in each row's margins.
+
+        Unless `everywhere`, it has only those values that `inner` and `step` need.
+        """
 
     @abstractmethod
     def step(

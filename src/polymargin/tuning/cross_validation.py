@@ -29,13 +29,16 @@ class CrossValidation(Judge):
         """Halves stand in for all rows at twice the alpha, which keeps each row's own weight."""
         self.task, self.folds, self._are_halves = task, folds, are_halves
         self._all, self._heat = HeldOut(folds, task), HeldOut(folds[:_HEAT_FOLDS], task)
-        self.toll = float(self._all.is_by_loss)
+        self.n_rows = float(
+            np.maximum(task.weights, 1).sum()
+        )  # Weights are counts, or scaled down.
+        # A hinge stops changing once it separates the rows, so its search needs no brake.
+        self.toll = 1.0 if self._all.is_by_loss else 0.5 if task.risk.hinges is None else 0.0
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         starts = best.solutions if best else []
         if len(self._heat) < _LEAST_HEAT_ROWS or len(self.folds) <= _HEAT_FOLDS:
-            solutions = self._solve(candidate, slice(None), starts, _SEARCH_TOL)
-            return self._trial(candidate, solutions, None, self._all.score(solutions))
+            return self.rate(candidate, self._solve(candidate, slice(None), starts, _SEARCH_TOL))
         solutions = self._solve(candidate, slice(_HEAT_FOLDS), starts, _SEARCH_TOL)
         heat = self._heat.score(solutions)
         if best and self._heat.is_worse(heat, best.notes[0]):
@@ -47,6 +50,10 @@ class CrossValidation(Judge):
         solutions += self._solve(candidate, slice(_HEAT_FOLDS, None), starts, _SEARCH_TOL)
         return self._trial(candidate, solutions, heat, self._all.score(solutions))
 
+    def rate(self, candidate: Candidate, solutions: list[Solution]) -> Trial:
+        """The trial that a solution for each fold makes."""
+        return self._trial(candidate, solutions, None, self._all.score(solutions))
+
     def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:
         if calibrate and not self._are_halves:  # Their margins are too unlike the final fit's.
             return self.calibrate(best.candidate, best.solutions)
@@ -55,6 +62,9 @@ class CrossValidation(Judge):
     def calibrate(self, candidate: Candidate, starts: Sequence[Solution] = ()) -> Outcome:
         """Fit probabilities to the candidate's held-out margins."""
         solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
+        return self.calibration_of(candidate, solutions)
+
+    def calibration_of(self, candidate: Candidate, solutions: list[Solution]) -> Outcome:
         fitted, weights = self._all.calibrate(solutions), self.task.weights
         shares = [fitted.shares(by_class(fit.margins), weights) for fit in solutions]
         return Outcome(candidate, solutions[0], fitted, np.mean(shares, axis=0))
@@ -84,7 +94,9 @@ class ScoredCrossValidation(CrossValidation):
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         starts = best.solutions if best else []
-        solutions = self._solve(candidate, slice(None), starts, _CALIBRATION_TOL)
+        return self.rate(candidate, self._solve(candidate, slice(None), starts, _CALIBRATION_TOL))
+
+    def rate(self, candidate: Candidate, solutions: list[Solution]) -> Trial:
         fitted = self._all.calibrate(solutions) if self._calibrates else None
         pairs = zip(solutions, self.folds, strict=True)
         scores = np.array([self._scorer(candidate, fit, fitted, fold) for fit, fold in pairs])

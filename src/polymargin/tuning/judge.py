@@ -42,6 +42,12 @@ class Judge(ABC):
     # How many rows' worth of loss a richer model must save. On separable classes a loss falls for
     # ever, and on few rows it often falls by luck.
     toll: float = 0.0
+    n_rows: float  # Those that the score is a mean over.
+
+    @property
+    def least_gain(self) -> float:
+        """The toll as a share of the mean. Squared error has no natural unit, and needs none."""
+        return self.toll / self.n_rows if len(self.task.costs) > 1 else 0.0
 
     @abstractmethod
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
@@ -55,7 +61,7 @@ class Judge(ABC):
 class Axes(NamedTuple):
     """What is open to tuning."""
 
-    freedom: bool  # Alpha, or the number of steps if the start has one.
+    alpha: bool
     width: bool
     sizes: Sequence[int | None]  # Of the basis, ascending.
 
@@ -68,7 +74,7 @@ def tune(
 
     def attempt(candidate: Candidate, rival: Trial | None) -> Trial:
         trial = judge.attempt(candidate, rival)
-        log.append((candidate, trial.record))
+        log.append((trial.candidate, trial.record))
         report(f"tuning: {len(log)} candidates tried")
         return trial
 
@@ -88,29 +94,20 @@ def tune(
 def _search(
     judge: Judge, attempt: Callable[[Candidate, Trial | None], Trial], start: Candidate, axes: Axes
 ) -> Trial:
-    if not axes.freedom:
-        return attempt(start, None)
-    task, kept = judge.task, dict[Point, Trial]()
+    kept: dict[Point, Trial] = {}
 
     def visit(point: Point, best: Point) -> Result:
         for stale in kept.keys() - {best}:
             del kept[stale]
-        trial = kept[point] = attempt(_at(point, start, task.settings.max_iter), kept.get(best))
-        multipliers = trial.solutions[0].multipliers
-        return Result(
-            trial.score, 0 if isinstance(multipliers, tuple) else int(np.sum(multipliers > 0))
+        alpha, narrowing = start.alpha / 2.0**point.freedom, start.narrowing * 2.0**point.narrowness
+        trial = kept[point] = attempt(
+            start._replace(alpha=alpha, narrowing=narrowing), kept.get(best)
         )
+        multipliers = trial.solutions[0].multipliers
+        is_sparse = not isinstance(multipliers, tuple)
+        return Result(trial.score, int(np.count_nonzero(multipliers)) if is_sparse else 0)
 
-    least_gain = judge.toll / task.sample.n_cases if len(task.costs) > 1 else 0.0
-    return kept[Search(visit, least_gain).run(tune_width=axes.width)]
-
-
-def _at(point: Point, start: Candidate, most_steps: int) -> Candidate:
-    moved = start._replace(narrowing=start.narrowing * 2.0**point.narrowness)
-    if start.n_steps is None:
-        return moved._replace(alpha=start.alpha / 2.0**point.freedom)
-    n_steps = round(start.n_steps * 2.0 ** (point.freedom / 2))
-    return moved._replace(n_steps=min(max(n_steps, 1), most_steps))
+    return kept[Search(visit, judge.least_gain).run(tune_width=axes.width, tune_alpha=axes.alpha)]
 
 
 def _describe(task: Task, candidate: Candidate) -> dict[str, float]:

@@ -59,13 +59,18 @@ class Search:
         """Whether `score` beats `rival` by a share of its size. Any number beats NaN."""
         return score + share * abs(score) < (math.inf if math.isnan(rival) else rival)
 
-    def run(self, *, tune_width: bool) -> Point:
+    def run(self, *, tune_width: bool, tune_alpha: bool = True) -> Point:
         """Stride outwards to find the right region, then take small steps while they gain."""
         if tune_width:
-            self._stride(START, Point(-2, 2), patience=0)
+            self._stride(START, Point(-2, 2 * tune_alpha), patience=0)
             self._stride(START, Point(2, 0), patience=3)
-        self._stride(self.best, Point(0, 2), patience=1 if tune_width else 3)
-        moves = [move for move in _MOVES if tune_width or move.narrowness == 0]
+        if tune_alpha:
+            self._stride(self.best, Point(0, 2), patience=1 if tune_width else 3)
+        moves = [
+            move
+            for move in _MOVES
+            if (tune_width or not move.narrowness) and (tune_alpha or not move.freedom)
+        ]
         while move := next((move for move in moves if self._improves(_add(self.best, move))), None):
             moves.insert(0, moves.pop(moves.index(move)))
         return self.best

@@ -68,6 +68,7 @@ class SingleFit(Judge):
     def __init__(self, task: Task, name: str, *, is_cautious: bool) -> None:
         self.task, self.name, self.toll = task, name, 1.0 if is_cautious else 0.02
         self._shares, fold = task.sample.case_shares, folds.everything(task.sample)
+        self.n_rows = task.sample.n_cases
         self._held_out = HeldOut([fold], task)
         tol = min(task.settings.tol, _KINKED_TOL if task.risk.has_kink else _SMOOTH_TOL)
         self._settings = replace(task.settings, tol=tol, certify=task.risk.has_kink)
@@ -120,7 +121,7 @@ class SingleFit(Judge):
     def _unexplained(self, influence: Influence, leverages: Array) -> Array:
         """I − mean(G·D)."""
         total = np.einsum("iab,ibc->ac", leverages, influence.curvature.blocks(influence.code))
-        return np.asarray(np.eye(len(total)) - total / self.task.sample.n_cases)
+        return np.asarray(np.eye(len(total)) - total / self.n_rows)
 
     def _gcv(self, influence: Influence, leverages: Array) -> float:
         left = np.mean(self._unexplained(influence, leverages).diagonal())
@@ -131,7 +132,7 @@ class SingleFit(Judge):
         unexplained = self._unexplained(influence, leverages)
         if np.linalg.eigvals(unexplained).real.min() <= 0:
             return np.inf
-        typical = np.tensordot(problem.scales, leverages, 1) / self.task.sample.n_cases
+        typical = np.tensordot(problem.scales, leverages, 1) / self.n_rows
         shifts = expansion.gradient @ code @ np.linalg.solve(unexplained, typical).T
         # At margins of zero the gradient is minus the row's class code.
         zeros = np.zeros_like(expansion.gradient)

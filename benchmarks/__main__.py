@@ -46,6 +46,11 @@ SUITES = {
         ["letter A–M", "letter", "satellite", "dna", "spam", "synthetic 20000×40×2"],
     ),
     "tuning": ("10×", jobs.tune, ["satellite", "dna", "spam", "digits", "synthetic 4000×20×5"]),
+    "probabilities": (
+        "2×, with lower log-loss",
+        jobs.probabilities,
+        ["satellite", "letter", "spam", "dna", "digits", "synthetic 4000×20×5"],
+    ),
     "accuracy": ("equal accuracy", jobs.command_line, ["satellite", "letter", "dna", "spam"]),
     "start-up": ("first under 10 s, later within 1 s of SVC", jobs.start_up, ["digits"]),
 }
@@ -64,7 +69,7 @@ def run(suite: str, folder: Path | None) -> None:
         if (split := data.load(name, folder)) is None:
             print(f"| {name} | skipped: not in --data | | | | | |")
             continue
-        settings = SETTINGS[name] if job in (jobs.fit, JOINT, TYPE_ONE, jobs.predict) else ()
+        settings = () if job in (jobs.tune, jobs.command_line, jobs.start_up) else SETTINGS[name]
         for title, ours, peers in job(split, *settings):
             fastest = min(peers.values())
             times = ", ".join(f"{peer} {duration(entry.seconds)}" for peer, entry in peers.items())

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 from benchmarks.data import Split
-from polymargin import MarginClassifier, kernels
+from polymargin import LikelihoodClassifier, MarginClassifier, kernels
 
 PEERS = {"SVC": SVC}
 with suppress(ImportError):  # It exists only for x86.
@@ -111,6 +113,25 @@ def predict(data: Split, C: float, gamma: float) -> Iterator[Contest]:
         yield Contest(job, entries.pop("ours"), entries)
 
 
+def probabilities(data: Split, C: float, gamma: float) -> Iterator[Contest]:
+    """A model with probabilities, at fixed parameters."""
+    data = data.standardised()
+
+    def enter(model: Any) -> Entry:
+        seconds, _ = timed(partial(model.fit, data.X, data.y))
+        loss = log_loss(data.y_test, model.predict_proba(data.X_test), labels=model.classes_)
+        return Entry(seconds, f"log-loss {loss:.3f}")
+
+    peers = {
+        name: enter(CalibratedClassifierCV(peer(C=C, gamma=gamma), ensemble=False, n_jobs=-1))
+        for name, peer in PEERS.items()
+    }
+    hinge = _ours(data, C, gamma).set_params(calibrate=True)
+    soft = LikelihoodClassifier(kernel=hinge.kernel, alpha=1 / (C * len(data.y)), standardize=False)
+    yield Contest("likelihood", enter(soft), peers)
+    yield Contest("calibrated hinge", enter(hinge), peers)
+
+
 def _grid_search(peer: Any, data: Split) -> Entry:
     grid = {"C": 10.0 ** np.arange(-1, 4), "gamma": 4.0 ** np.arange(-2, 3) / data.X.shape[1]}
     scaled = data.standardised()
@@ -121,10 +142,11 @@ def _grid_search(peer: Any, data: Split) -> Entry:
 
 
 def tune(data: Split) -> Iterator[Contest]:
-    """The default fit against a 5 × 5 grid search."""
-    seconds, model = timed(partial(MarginClassifier().fit, data.X, data.y))
+    """The default fits against a 5 × 5 grid search."""
     peers = {name: _grid_search(peer, data) for name, peer in PEERS.items()}
-    yield Contest("tuned fit", Entry(seconds, _accuracy(model, data)), peers)
+    for estimator in MarginClassifier, LikelihoodClassifier:
+        seconds, model = timed(partial(estimator().fit, data.X, data.y))
+        yield Contest(estimator.__name__, Entry(seconds, _accuracy(model, data)), peers)
 
 
 def _process(*arguments: Any, **environment: str) -> str:

@@ -27,7 +27,8 @@ suppressMessages(library(glmnet))
 train <- read.csv("train.csv"); test <- read.csv("test.csv")
 fit <- cv.glmnet(as.matrix(train[, -1]), train[, 1], family = "multinomial",
                  type.multinomial = "grouped", foldid = seq_len(nrow(train)) %% 3 + 1)
-write.csv(predict(fit, as.matrix(test), s = "lambda.min", type = "response")[, , 1], row.names = FALSE)
+chances <- predict(fit, as.matrix(test), s = "lambda.min", type = "response")
+write.csv(chances[, , 1], row.names = FALSE)
 """
 
 

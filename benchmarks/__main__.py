@@ -2,10 +2,11 @@
 
 import argparse
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import data, jobs
+from benchmarks import anova, data, jobs, timing
 
 # C and gamma, on standardised columns.
 SETTINGS = {
@@ -54,40 +55,37 @@ SUITES = {
     "accuracy": ("equal accuracy", jobs.command_line, ["satellite", "letter", "dna", "spam"]),
     "start-up": ("first under 10 s, later within 1 s of SVC", jobs.start_up, ["digits"]),
 }
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+OWN_DATA = {"anova": ("20× gss, 2× mgcv", anova.contests)}
+NAMES = [*SUITES, *OWN_DATA]
 
 
 def run(suite: str, folder: Path | None) -> None:
-    target, job, names = SUITES[suite]
-    print(f"\n### {suite} (target: {target})\n")
-    print("| data | job | ours | peers | speed-up | our quality | fastest peer's |")
-    print("| --- " * 7 + "|")
+    if suite in OWN_DATA:
+        target, contests = OWN_DATA[suite]
+        timing.show(suite, target, contests(folder))
+    else:
+        timing.show(suite, SUITES[suite][0], _contests(suite, folder))
+
+
+def _contests(suite: str, folder: Path | None) -> Iterator[tuple[str, timing.Contest]]:
+    _, job, names = SUITES[suite]
     for name in names:
-        if (split := data.load(name, folder)) is None:
-            print(f"| {name} | skipped: not in --data | | | | | |")
-            continue
-        settings = () if job in (jobs.tune, jobs.command_line, jobs.start_up) else SETTINGS[name]
-        for title, ours, peers in job(split, *settings):
-            fastest = min(peers.values())
-            times = ", ".join(f"{peer} {duration(entry.seconds)}" for peer, entry in peers.items())
-            speed_up = fastest.seconds / ours.seconds
-            ratio = f"**{speed_up:.{2 if speed_up < 1 else 1}f}×**"
-            cells = name, title, duration(ours.seconds), times, ratio, ours.quality, fastest.quality
-            print("| " + " | ".join(cells) + " |", flush=True)
+        if (split := data.load(name, folder)) is not None:
+            is_tuned = job in (jobs.tune, jobs.command_line, jobs.start_up)
+            yield from (
+                (name, found) for found in job(split, *(() if is_tuned else SETTINGS[name]))
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--data", type=Path, help="a folder of public data sets")
     options = parser.parse_args()
-    if unknown := set(options.suites) - set(SUITES):
+    if unknown := set(options.suites) - set(NAMES):
         parser.error(f"no such suite: {', '.join(unknown)}")
     warnings.simplefilter("ignore", FutureWarning)
-    for suite in options.suites or SUITES:
+    for suite in options.suites or NAMES:
         run(suite, options.data)
 
 

@@ -5,12 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 from benchmarks.data import Split
+from benchmarks.timing import Contest, Entry, timed
 from polymargin import LikelihoodClassifier, MarginClassifier, kernels
 
 PEERS = {"SVC": SVC}
@@ -28,37 +28,6 @@ with suppress(ImportError):  # It exists only for x86.
     from sklearnex.svm import SVC as IntelSVC
 
     PEERS["intelex"] = IntelSVC
-
-
-class Entry(NamedTuple):
-    """One contestant's time, and the quality of its answer."""
-
-    seconds: float
-    quality: str
-
-
-class Contest(NamedTuple):
-    """Ours, and each peer's."""
-
-    job: str
-    ours: Entry
-    peers: dict[str, Entry]
-
-
-def timed(action: Callable[[], Any]) -> tuple[float, Any]:
-    """The median of runs that fill a second, at least three, after a warm-up.
-
-    A first run of over five seconds stands alone: warming up would not change it.
-    """
-    time.sleep(0.3)  # Let the previous contestant's threads stop spinning.
-    times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < 1:
-        start = time.perf_counter()
-        result = action()
-        times.append(time.perf_counter() - start)
-        if len(times) == 1 and times[0] > 5:
-            return times[0], result
-    return median(times[1:]), result
 
 
 def _accuracy(model: Any, data: Split) -> str:

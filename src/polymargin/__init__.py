@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polymargin import kernels, losses, metrics, multiclass
+    from polymargin import kernels, losses, metrics, multiclass, plot
+    from polymargin.estimators.anova import AnovaClassifier, AnovaRegressor
+    from polymargin.estimators.inverse import InverseProblem
     from polymargin.estimators.likelihood import LikelihoodClassifier
     from polymargin.estimators.margin import MarginClassifier
     from polymargin.estimators.regressor import KernelRegressor
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AnovaClassifier",
+    "AnovaRegressor",
+    "InverseProblem",
     "KernelRegressor",
     "LikelihoodClassifier",
     "MarginClassifier",
@@ -22,10 +27,14 @@ __all__ = [
     "losses",
     "metrics",
     "multiclass",
+    "plot",
     "save",
 ]
 
 _HOMES = {
+    "AnovaClassifier": "estimators.anova",
+    "AnovaRegressor": "estimators.anova",
+    "InverseProblem": "estimators.inverse",
     "KernelRegressor": "estimators.regressor",
     "LikelihoodClassifier": "estimators.likelihood",
     "MarginClassifier": "estimators.margin",

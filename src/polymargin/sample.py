@@ -12,6 +12,8 @@ from scipy import sparse
 
 from polymargin.arrays import Array, Matrix, run_numbers, run_starts
 
+_FEW_CELLS = 25
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -74,7 +76,7 @@ class Sample:
         sizes = np.bincount(self.points[self.owners[self.owners >= 0]])
         n_disputed = np.count_nonzero(np.bincount(self.points) > 1)
         return bool(
-            (len(sizes) <= 25 and sizes.mean() >= 2)
+            (len(sizes) <= _FEW_CELLS and sizes.mean() >= 2)
             or sizes.mean() > 10
             or n_disputed > 0.1 * np.count_nonzero(sizes > 1)
         )
@@ -90,6 +92,23 @@ class Sample:
     @cached_property
     def n_cases(self) -> float:
         return float(np.sum(1 / self.case_shares))
+
+
+def typical_weight(keys: Array, responses: Array, weights: Array) -> float:
+    """What one case weighs, in rows that have equal `keys` where their x is equal.
+
+    Copies, and survey weights, do not add cases. Counts in cells do, and those are told apart as in
+    `Sample.repeats_are_natural`, though by weight, so that a weight of 2 is the row twice.
+    """
+    if np.diff(np.sort(keys)).all() and len(keys) > _FEW_CELLS:
+        return float(np.median(weights))
+    points = np.unique(keys, return_inverse=True)[1]
+    outcomes = np.unique(responses, return_inverse=True)[1]
+    pairs, owners = np.unique(points * len(keys) + outcomes, return_inverse=True)
+    typical, n_points = float(np.median(np.bincount(owners, weights))), points.max() + 1
+    n_disputed = np.count_nonzero(np.bincount(pairs // len(keys)) > 1)
+    are_counts = n_points <= _FEW_CELLS or len(keys) > 10 * n_points or n_disputed > 0.1 * n_points
+    return min(typical, 1.0) if are_counts else typical
 
 
 def _class_order(points: Array, codes: Array) -> Array:

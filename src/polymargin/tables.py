@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -32,6 +32,14 @@ class Table(dict[str, Array]):
         return len(next(iter(self.values()))), len(self)
 
 
+@dataclass(frozen=True)
+class CsvStyle:
+    """How the training file spelled things, where that was not the default."""
+
+    decimal: str | None = None
+    missing: list[str] | None = None
+
+
 def listing(items: Iterable[Any], most: int = 8) -> str:
     """The first few items, for a message."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
@@ -43,29 +51,52 @@ def value_of(level: str | None) -> Decimal | str | None:
     return Decimal(level) if level and _PLAIN_NUMERAL.fullmatch(level) else level
 
 
-def read(X: Any, names: Iterable[str] | None = None) -> Table | Matrix:
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(count))
+
+
+def names_of(X: Any) -> list[str] | None:
+    """The columns' names, if they have any."""
+    if isinstance(X, Table):
+        return list(X)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    is_named = isinstance(frame, nw.DataFrame) and all(isinstance(n, str) for n in frame.columns)
+    return frame.columns if is_named else None
+
+
+def from_mapping(values: Mapping[str, Any]) -> Table:
+    """Columns that are given as single values or lists, broadcast against each other."""
+    arrays = np.broadcast_arrays(*(np.atleast_1d(value) for value in values.values()))
+    columns = (_text(a) if a.dtype.kind not in "biuf" else a.astype(np.float64) for a in arrays)
+    return Table(zip(values, columns, strict=True))
+
+
+def read(
+    X: Any, names: Collection[str] | None = None, *, is_training: bool = False
+) -> Table | Matrix:
     """X as a table if its columns have names, keeping only `names`, and otherwise as a matrix."""
     if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.ndim == 2 and X.size:
         return np.asarray(X)
     if isinstance(X, Table):
-        return X
+        table = Table({name: X[name] for name in X if names is None or name in names})
+        table.orders = X.orders
+        return table
     if sparse.issparse(X):
         matrix = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
         matrix = sparse.csr_array(matrix, copy=not matrix.has_canonical_format)
         matrix.sum_duplicates()
         return matrix
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) or not all(isinstance(n, str) for n in frame.columns):
+    if names_of(X) is None:
         matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
         return np.asarray(matrix)
-    if 0 in frame.shape:
+    if 0 in (frame := nw.from_native(X, eager_only=True)).shape:
         raise ValueError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     wanted = set(frame.columns if names is None else names)
     table = Table({name: _column(frame[name]) for name in frame.columns if name in wanted})
-    for name, column in table.items():
-        if names is None and frame[name].dtype in (nw.String, nw.Object) and column.dtype == object:
+    for name, column in table.items() if is_training else ():
+        if frame[name].dtype in (nw.String, nw.Object) and column.dtype == object:
             _refuse_numerals(name, column)
-        if names is None and nw.is_ordered_categorical(frame[name]):
+        if nw.is_ordered_categorical(frame[name]):
             table.orders[name] = [spell(level) for level in frame[name].cat.get_categories()]
     return table
 
@@ -103,7 +134,9 @@ def spell(value: Any) -> str | None:
 
 
 def _text(values: Array) -> Array:
-    return np.array([spell(value) for value in values.tolist()], dtype=object)
+    cells = values.tolist()
+    spellings = {value: spell(value) for value in set(cells)}
+    return np.array(list(map(spellings.get, cells)), dtype=object)
 
 
 @dataclass(frozen=True)
@@ -170,15 +203,33 @@ class Columns:
                 self._check_finite(data)
             self._check_width(data.shape[1], owner)
             return data
+        pairs = zip(self._coded(data, owner), self.levels, strict=True)
+        return np.column_stack(
+            [c if levels is None else _indicators(c, levels) for c, levels in pairs]
+        )
+
+    def codes(self, data: Table | Array, owner: str, rows: Array | slice = slice(None)) -> Array:
+        """These rows with one column each: a level is its position, or NaN if it is unknown."""
+        if self._has_text and not isinstance(data, Table):
+            raise ValueError("This model has text columns, so X must be a data frame.")
+        return np.array(self._coded(data, owner, rows)).T
+
+    def subset(self, positions: Sequence[int], names: Sequence[str]) -> "Columns":
+        """Some of these columns, which have these `names`."""
+        kept = tuple(names[p] for p in positions), tuple(self.levels[p] for p in positions)
+        return Columns(*kept, self.allows_missing)
+
+    def _coded(self, data: Table | Matrix, owner: str, rows: Any = slice(None)) -> list[Array]:
         if isinstance(data, Table) and self.names is not None:
             if absent := [name for name in self.names if name not in data]:
                 raise ValueError(f"The data lack columns that the model needs: {listing(absent)}.")
             columns = [data[name] for name in self.names]
         else:
             columns = _split(data)
-            self._check_width(len(columns), owner)
-        self._check_finite(np.column_stack([_numbers(c) for c in columns]))
-        return np.column_stack([self._encode(index, c) for index, c in enumerate(columns)])
+        if self.names is None or len(columns) == len(self.names):  # Or no column has a name.
+            self._check_finite(np.array([_numbers(column) for column in columns]).T)
+        self._check_width(len(columns), owner)
+        return [self._code(index, column[rows]) for index, column in enumerate(columns)]
 
     def _check_width(self, width: int, owner: str) -> None:
         if width != len(self.levels):
@@ -190,7 +241,7 @@ class Columns:
     def name(self, index: int) -> str | int:
         return index if self.names is None else self.names[index]
 
-    def _encode(self, index: int, column: Array) -> Array:
+    def _code(self, index: int, column: Array) -> Array:
         levels, name = self.levels[index], self.name(index)
         if levels is None:
             if column.dtype == object and (text := [cell for cell in column if cell is not None]):
@@ -206,8 +257,8 @@ class Columns:
         if unseen := ["(missing)" if v is None else v for v, code in code_of.items() if code < 0]:
             message = f"Column {name!r} has levels unseen in training, and is ignored in those rows"
             warnings.warn(f"{message}: {listing(unseen)}.", UserWarning, stacklevel=2)
-        codes = [code_of[value] for value in values]
-        return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[codes]
+        codes = np.fromiter(map(code_of.get, values), np.float64, len(values))
+        return np.where(codes < 0, np.nan, codes)
 
     def _check_finite(self, matrix: Matrix) -> None:
         values = matrix.data if sparse.issparse(matrix) else matrix
@@ -223,6 +274,11 @@ class Columns:
             places = matrix.indices[places] if sparse.issparse(matrix) else places
             if names := [self.name(int(index)) for index in np.unique(places)]:
                 raise ValueError(f"X contains {fault} in these columns: {listing(names)}.{remedy}")
+
+
+def _indicators(codes: Array, levels: tuple[str | None, ...]) -> Array:
+    lines = np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])
+    return np.asarray(lines[np.nan_to_num(codes, nan=-1).astype(np.intp)])
 
 
 def _split(data: Table | Matrix) -> list[Array]:

@@ -4,7 +4,7 @@ LLVM vectorises a plain loop, but will not keep a tile of a matrix product in re
 these it does, so the Gaussian's product, exponential and sum fuse and never touch memory. The
 vectors are LLVM's portable ones: it splits them over whatever registers the processor has.
 
-Numba's cache does not notice edits here. Touch `gaussian_tiles.py` after making one.
+Numba's cache does not notice edits here. Touch the files that use these after making one.
 """
 
 import math
@@ -22,11 +22,11 @@ VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 
 
 class Vector(types.Type):
-    """`VECTOR_BYTES` of floats."""
+    """Floats; by default, `VECTOR_BYTES` of them."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
         self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        self.lanes = lanes or 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(name=f"Vector({dtype}, {self.lanes})")
 
 
@@ -37,10 +37,18 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = context.get_value_type(Vector(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+def _address(context: Any, builder: Any, array_type: Any, vector: Vector, args: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, args[0]).data
+    return builder.bitcast(
+        builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer()
+    )
+
+
+def _loading(array: Any, vector: Vector) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, vector, args), align=4)
+
+    return vector(array, types.intp), generate
 
 
 def _spread(builder: Any, scalar: Any, vector: Any) -> Any:
@@ -55,11 +63,13 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector that starts `offset` elements into a contiguous array."""
+    return _loading(array, Vector(array.dtype))
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=4)
 
-    return Vector(array.dtype)(array, types.intp), generate
+@intrinsic
+def load_four(_: Any, array: Any, offset: Any) -> Any:
+    """As `load`, for a vector of four."""
+    return _loading(array, Vector(array.dtype, 4))
 
 
 @intrinsic
@@ -67,9 +77,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector `offset` elements into a contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+        builder.store(args[2], _address(context, builder, array, vector, args), align=4)
 
-    return types.void(array, types.intp, Vector(array.dtype)), generate
+    return types.void(array, types.intp, vector), generate
 
 
 @intrinsic

@@ -23,10 +23,11 @@ class ThinnedBasis(LinearBasis):
 
     def __init__(self, source: Basis, representers: Array) -> None:
         n_rows = len(source.diagonal)
-        order, _, inverse = _pivoted(source.block(representers, representers), _floor(source))
+        gram = source.block(representers, representers)
+        order, whitening = orthonormal_sections(gram, source.diagonal.max())
         # A kernel that is zero leaves one feature, which is zero too.
         self.representers = representers[order] if len(order) else representers[:1]
-        self.whitening = inverse.T if len(order) else np.zeros((1, 1))
+        self.whitening = whitening if len(order) else np.zeros((1, 1))
         features = np.empty((n_rows, len(self.representers)))
 
         def fill(start: int) -> None:
@@ -41,8 +42,10 @@ def check_memory(n_rows: int, size: int, max_memory: int) -> None:
     memory.require(8 * size * (n_rows + 2 * size), max_memory, "The basis", "lower n_basis")
 
 
-def _floor(source: Basis) -> float:
-    return _REDUNDANT * float(source.diagonal.max())
+def orthonormal_sections(gram: Array, largest: float) -> tuple[Array, Array]:
+    """The sections that are not redundant, and combinations of those that are orthonormal."""
+    order, _, inverse = _pivoted(gram, _REDUNDANT * largest)
+    return order, inverse.T
 
 
 def _pivoted(gram: Array, floor: float) -> tuple[Array, Array, Array]:
@@ -59,7 +62,8 @@ def greedy(source: Basis, size: int) -> Array:
 
     A pool of the farthest rows supplies pivots for as long as they beat every row outside it.
     """
-    rows, residuals, floor = np.arange(len(source.diagonal)), source.diagonal.copy(), _floor(source)
+    rows, residuals = np.arange(len(source.diagonal)), source.diagonal.copy()
+    floor = _REDUNDANT * residuals.max()
     factor, picked = np.empty((size, len(rows))), np.empty(0, np.intp)
     while (count := len(picked)) < size:
         threads.stop_if_abandoned()

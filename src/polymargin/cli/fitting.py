@@ -9,8 +9,7 @@ from polymargin import files, kernels, model_file
 from polymargin.arrays import Array
 from polymargin.cli import cells, notes, reading
 from polymargin.estimators.margin import MarginClassifier
-from polymargin.estimators.model import CsvStyle
-from polymargin.tables import Table, listing
+from polymargin.tables import CsvStyle, Table, listing
 
 
 @dataclass(frozen=True)

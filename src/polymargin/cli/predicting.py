@@ -13,7 +13,7 @@ import numpy as np
 from polymargin import model_file
 from polymargin.arrays import Array
 from polymargin.cli import cells, notes, reading
-from polymargin.estimators.classifier import KernelClassifier
+from polymargin.estimators.classifier import Classifier
 from polymargin.estimators.model import Model
 from polymargin.tables import Table, listing
 
@@ -24,7 +24,7 @@ _FORMULA = re.compile(r"=.|[-+@].*[(|!]", re.DOTALL)
 def run(path: Path, source: reading.Source, probabilities: bool, raw: bool) -> None:
     """Write the predictions of the model at `path` to standard output."""
     model = model_file.load(path)
-    if not isinstance(model, KernelClassifier):
+    if not isinstance(model, Classifier):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, and the command line only classifies."
         )

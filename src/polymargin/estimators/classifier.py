@@ -1,7 +1,6 @@
 """What the classifiers share: margins, probabilities, and decisions under costs."""
 
-from abc import ABC
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -10,22 +9,19 @@ from sklearn.utils.metaestimators import available_if
 
 from polymargin.arrays import Array
 from polymargin.calibration import by_class
-from polymargin.estimators.base import KernelEstimator
-from polymargin.estimators.rule import Rule
+from polymargin.estimators.base import Estimator
+from polymargin.rule import Rule
 from polymargin.stakes import Stakes
 
-if TYPE_CHECKING:
-    from polymargin.estimators.model import Model
 
-
-def _has_probabilities(estimator: "KernelClassifier") -> bool:
+def _has_probabilities(estimator: "Classifier") -> bool:
     is_fitted = estimator.__sklearn_is_fitted__()
     if estimator._rule().has_probabilities if is_fitted else estimator._will_have_probabilities():
         return True
     raise AttributeError("Probabilities need calibration: use calibrate=True, or alpha='auto'.")
 
 
-class KernelClassifier(ClassifierMixin, KernelEstimator, ABC):
+class Classifier(ClassifierMixin, Estimator):
     """The methods that take `costs` and `priors` use the estimator's own unless given others.
 
     Those may have a first axis more, to differ for each row of X.
@@ -81,6 +77,6 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, ABC):
     def _will_have_probabilities(self) -> bool:
         return True
 
-    def _adopt(self, model: "Model") -> None:
+    def _adopt(self, model: Any) -> None:
         super()._adopt(model)
         self.classes_ = self._rule().classes

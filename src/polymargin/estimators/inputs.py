@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from polymargin import binding, kernels, memory, parts, tables
 from polymargin.arrays import Array, Matrix, dense, stays_sparse
 from polymargin.estimators import validation
-from polymargin.estimators.methods import Method
+from polymargin.methods import Method
 from polymargin.stakes import Stakes
 
 
@@ -68,7 +67,7 @@ class Recipe:
             has_held_out_margins=has_held_out_margins(parameters),
             standardize=bool(parameters["standardize"]),
             impute=parameters["missing"] == "impute",
-            seed=int(seed if parts.is_number(seed) else check_random_state(seed).randint(2**31)),
+            seed=validation.seed(seed),
             tol=float(parameters["tol"]),
             max_iter=int(parameters["max_iter"]),
             max_memory=memory.allowance(parameters["max_memory"]),
@@ -87,51 +86,30 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Data:
-    """The caller's rows, as numbers. Regression has one class, and `targets`."""
+class Data(validation.Outcomes):
+    """The caller's rows, as numbers."""
 
     columns: tables.Columns
     X: Matrix
-    classes: Array
-    codes: Array  # Positions in `classes`.
-    targets: Array | None
-    weights: Array  # Zero throughout a class whose own weight is zero.
-    class_weights: Array
     stakes: Stakes
     groups: Array | None
 
     @classmethod
     def of(cls, recipe: Recipe, X: Any, y: Any, sample_weight: Any, groups: Any) -> "Data":
-        table = tables.read(X)
+        table = tables.read(X, is_training=True)
         n_rows, width = table.shape
         if recipe.is_precomputed or not stays_sparse(table):
             table = dense(table)
-        if recipe.method.is_regression:
-            targets, codes = validation.targets(y, n_rows), np.zeros(n_rows, np.intp)
-            weights = validation.row_weights(sample_weight, n_rows)
-            classes, class_weights = np.zeros(1), np.ones(1)
-        else:
-            targets, (classes, codes) = None, validation.encode_labels(y, n_rows)
-            weights = validation.row_weights(sample_weight, n_rows)
-            class_weights = validation.class_weights(recipe.class_weight, classes, codes, weights)
-            weights = weights * (class_weights[codes] > 0)
-        stakes = Stakes.of(recipe.costs, recipe.priors, classes)
+        outcomes = validation.outcomes(
+            y, sample_weight, recipe.class_weight, n_rows, recipe.method.is_regression
+        )
+        stakes = Stakes.of(recipe.costs, recipe.priors, outcomes.classes)
         groups = None if groups is None else validation.encode_groups(groups, n_rows)
         names = tuple(table) if isinstance(table, tables.Table) else None
         factors = binding.factor_columns(recipe.kernel, names, width)
         allows_missing = recipe.impute and not recipe.is_precomputed
-        columns = tables.Columns.learn(table, weights > 0, allows_missing, factors)
+        columns = tables.Columns.learn(table, outcomes.weights > 0, allows_missing, factors)
         matrix = columns.encode(table, "this estimator")
         if recipe.is_precomputed:
             validation.check_kernel_matrix(matrix)
-        return cls(columns, matrix, classes, codes, targets, weights, class_weights, stakes, groups)
-
-    @property
-    def n_classes(self) -> int:
-        """Those that have any weight."""
-        return int(np.count_nonzero(self.class_weights))
-
-    @property
-    def shares(self) -> Array:
-        """Of the classes, in the training rows."""
-        return np.asarray(np.bincount(self.codes, self.weights) / self.weights.sum())
+        return cls(**vars(outcomes), columns=columns, X=matrix, stakes=stakes, groups=groups)

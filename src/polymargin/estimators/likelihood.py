@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from polymargin.estimators.classifier import KernelClassifier
+from polymargin.estimators.classifier import Classifier
+from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.manual import documented
-from polymargin.estimators.methods import Likelihood
+from polymargin.methods import Likelihood
 
 
 @documented
-class LikelihoodClassifier(KernelClassifier):
+class LikelihoodClassifier(Classifier, KernelEstimator):
     """Kernel logistic regression for two classes or many, which tunes itself.
 
     It minimises the weighted mean of −log P(y | x) plus alpha·½‖h‖². With two classes f is the

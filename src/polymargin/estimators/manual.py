@@ -72,11 +72,37 @@ support_, dual_coef_ : arrays
 unpenalized_coef_ : array
     With `unpenalized`: its values times the transpose of this are added to the outputs.
 """
+_ANOVA = """\
+formula : str, optional
+    Such as ``"dur * bmi + linear(gly) + sex + periodic(month, period=12)"``. Numbers get cubic
+    splines and text gets factors. By default, every column's main effect.
+alpha : "auto", float, or dict
+    The weight of ½‖h‖² for each smooth piece. A dict, keyed as `alpha_` is, fixes some of them.
+select : bool
+    Shrink the linear parts too, and drop the terms for which there is no evidence.
+n_basis : "auto", "all" or int
+    The knots of a main effect. "auto" adds more where they are needed; "all" is the exact spline.
+missing : "error" or "impute"
+    "impute" gives a missing number its column's mean, and makes missing text a level.
+tol : float
+    The fit ends once its step is within this many standard errors.
+max_iter, max_memory, n_jobs, verbose : as for the other estimators.
+"""
+_ANOVA_ATTRIBUTES = """\
+terms_ : list of str
+    Those that were kept.
+edf_, importances_ : dicts by term
+    Effective degrees of freedom, and the share of what the model explains that each term holds.
+alpha_ : dict by piece
+tuning_, criterion_, tuning_results_ : the criterion's name, its value, and those on the way.
+intercept_, objective_, converged_, n_iter_
+"""
 
 
 def documented(estimator: Estimator) -> Estimator:
     """Fill the shared entries into a class's docstring."""
     entries = {"stakes": _STAKES, "parameters": _PARAMETERS, "attributes": _ATTRIBUTES}
+    entries |= {"anova": _ANOVA, "anova_attributes": _ANOVA_ATTRIBUTES}
     text = inspect.cleandoc(estimator.__doc__ or "")
     estimator.__doc__ = text.format_map({name: entry.rstrip() for name, entry in entries.items()})
     return estimator

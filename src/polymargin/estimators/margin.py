@@ -6,14 +6,15 @@ import numpy as np
 from sklearn.base import clone
 
 from polymargin import losses, multiclass, parts
-from polymargin.estimators.classifier import KernelClassifier
+from polymargin.estimators.classifier import Classifier
 from polymargin.estimators.inputs import has_held_out_margins
+from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.manual import documented
-from polymargin.estimators.methods import Margin
+from polymargin.methods import Margin
 
 
 @documented
-class MarginClassifier(KernelClassifier):
+class MarginClassifier(Classifier, KernelEstimator):
     """A large-margin classifier that fits all classes jointly and tunes itself.
 
     It minimises the weighted mean loss plus alpha·½‖h‖², where f = h + intercept has k − 1

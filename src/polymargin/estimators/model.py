@@ -8,7 +8,7 @@ import numpy as np
 from polymargin import kernels, tables
 from polymargin.arrays import Array
 from polymargin.bases.functions import Function
-from polymargin.estimators.rule import Rule
+from polymargin.rule import Rule
 from polymargin.scaling import Scaling, side_by_side
 from polymargin.trend import Trend
 
@@ -25,14 +25,6 @@ class Evidence:
     n_iter: int
     criterion: str | None = None  # What tuned it.
     n_basis: int | None = None  # How many representers it kept, if it thinned them.
-
-
-@dataclass(frozen=True)
-class CsvStyle:
-    """How the training file spelled things, where that was not the default."""
-
-    decimal: str | None = None
-    missing: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,7 @@ class Model:
     rule: Rule | None  # None for regression.
     evidence: Evidence
     tuning_results: dict[str, Array]
-    csv: CsvStyle = field(default_factory=CsvStyle)
+    csv: tables.CsvStyle = field(default_factory=tables.CsvStyle)
 
     def outputs(self, X: Any, owner: str) -> Array:
         """f at the rows of X."""

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from sklearn.base import RegressorMixin
 
 from polymargin.arrays import Array
-from polymargin.estimators.base import KernelEstimator
+from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.manual import documented
-from polymargin.estimators.methods import Regression
+from polymargin.methods import Regression
 
 if TYPE_CHECKING:
     from polymargin.estimators.model import Model

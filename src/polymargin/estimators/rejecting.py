@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from polymargin import parts, tables
 from polymargin.arrays import Array, Matrix
 from polymargin.estimators import doubts, validation
-from polymargin.estimators.classifier import KernelClassifier
+from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.sample import Sample
 from polymargin.scaling import Scaling
@@ -76,7 +76,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         (X,) = indexable(
             np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
         )
-        table = tables.read(X) if self.by_distance else None
+        table = tables.read(X, is_training=True) if self.by_distance else None
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         classes, codes = validation.encode_labels(y, n_rows)
         unknown_label = _unknown_label(self.unknown_label, classes)
@@ -85,7 +85,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         def fitted(estimator: Any, rows: Array | slice) -> Any:
             extras = {} if sample_weight is None else {"sample_weight": weights[rows]}
-            if groups is not None and isinstance(estimator, KernelClassifier):
+            if groups is not None and isinstance(estimator, KernelEstimator):
                 extras["groups"] = groups[rows]
             return estimator.fit(_safe_indexing(X, rows), classes[codes[rows]], **extras)
 
@@ -214,8 +214,8 @@ class _Space:
 def _as_tuned(estimator: Any) -> Any:
     """An unfitted copy, which need not repeat the search if it is one of ours."""
     copy = clone(estimator)
-    if isinstance(estimator, KernelClassifier):
-        is_calibrated = estimator._rule().calibration is not None and isinstance(
+    if isinstance(estimator, KernelEstimator):
+        is_calibrated = estimator._fitted().rule.calibration is not None and isinstance(
             copy, MarginClassifier
         )
         tuned = {

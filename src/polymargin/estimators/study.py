@@ -11,10 +11,10 @@ from polymargin.bases.thinned import ThinnedBasis
 from polymargin.binding import Binding
 from polymargin.calibration import Calibration, by_class
 from polymargin.estimators.inputs import Data, Recipe
-from polymargin.estimators.methods import Margin
 from polymargin.estimators.model import Evidence, Model
-from polymargin.estimators.rule import Rule
+from polymargin.methods import Margin
 from polymargin.risks import Risk
+from polymargin.rule import Rule
 from polymargin.sample import Sample
 from polymargin.scaling import Scaling
 from polymargin.solvers import Settings, Solution

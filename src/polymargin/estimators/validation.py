@@ -1,11 +1,12 @@
 """Checks of parameters, labels and weights, made before any long work."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from polymargin import parts
@@ -27,52 +28,51 @@ def _is_splitter(value: Any) -> bool:
     return not isinstance(value, str) and (hasattr(value, "split") or hasattr(value, "__iter__"))
 
 
-def _is_count(value: Any) -> bool:
+def is_count(value: Any) -> bool:
     return _is_integer(value) and value > 0
 
 
 def _is_size(value: Any) -> bool:
     if isinstance(value, str):
         return value in ("auto", "all")
-    return _is_count(value) or (
-        np.ndim(value) == 1 and len(value) > 0 and all(map(_is_count, value))
-    )
+    return is_count(value) or (np.ndim(value) == 1 and len(value) > 0 and all(map(is_count, value)))
 
 
-def _one_of(*names: str) -> tuple[str, Callable[[Any], bool]]:
+def one_of(*names: str) -> tuple[str, Callable[[Any], bool]]:
     *others, last = map(repr, names)
     expected = f"{', '.join(others)} or {last}" if others else last
     return expected, lambda value: isinstance(value, str) and value in names
 
 
+BOOLEAN = "True or False", _is_boolean
 _RULES = {
     "unpenalized": (
         "None, 'linear', a list of columns or a function",
         lambda v: v is None or callable(v) or (v == "linear" if isinstance(v, str) else np.ndim(v)),
     ),
     "n_basis": ("'auto', 'all', a positive integer or a list of them", _is_size),
-    "basis_selection": _one_of("cluster", "random", "greedy"),
-    "tuning": _one_of("auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
+    "basis_selection": one_of("cluster", "random", "greedy"),
+    "tuning": one_of("auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
     "scoring": (
         "None, a scorer's name or a scorer",
         lambda v: isinstance(v, str | None) or callable(v),
     ),
-    "early_stopping": ("True or False", _is_boolean),
+    "early_stopping": BOOLEAN,
     "alpha": ("'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)),
     "cv": (
         "None, a number of folds above 1, or a splitter",
         lambda v: v is None or (_is_integer(v) and v > 1) or _is_splitter(v),
     ),
     "calibrate": ("'auto', True or False", lambda v: parts.is_auto(v) or _is_boolean(v)),
-    "standardize": ("True or False", _is_boolean),
-    "missing": _one_of("error", "impute"),
-    "penalty": _one_of("l2"),
+    "standardize": BOOLEAN,
+    "missing": one_of("error", "impute"),
+    "penalty": one_of("l2"),
     "class_weight": (
         "None, 'balanced' or a dict",
         lambda v: v is None or isinstance(v, dict) or (isinstance(v, str) and v == "balanced"),
     ),
     "tol": ("a number between 0 and 1", lambda v: parts.is_positive(v) and v < 1),
-    "max_iter": ("a positive integer", _is_count),
+    "max_iter": ("a positive integer", is_count),
     "n_jobs": (
         "None or an integer other than 0",
         lambda v: v is None or (_is_integer(v) and v != 0),
@@ -87,11 +87,48 @@ _RULES = {
 }
 
 
-def check_parameters(parameters: Mapping[str, Any]) -> None:
-    """Refuse a shared parameter whose value has no meaning."""
-    for name, (expected, is_valid) in _RULES.items():
+def check_parameters(parameters: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> None:
+    """Refuse a parameter whose value has no meaning, by the shared rules or the estimator's own."""
+    for name, (expected, is_valid) in {**_RULES, **(own or {})}.items():
         if name in parameters and not is_valid(parameters[name]):
             raise ValueError(f"{name} must be {expected}; got {parameters[name]!r}.")
+
+
+def seed(random_state: Any) -> int:
+    is_given = parts.is_number(random_state)
+    return int(random_state if is_given else check_random_state(random_state).randint(2**31))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """y and the weights, as numbers. Regression has one class, and `targets`."""
+
+    classes: Array
+    codes: Array  # Positions in `classes`.
+    targets: Array | None
+    weights: Array  # Zero throughout a class whose own weight is zero.
+    class_weights: Array
+
+    @property
+    def n_classes(self) -> int:
+        """Those that have any weight."""
+        return int(np.count_nonzero(self.class_weights))
+
+    @property
+    def shares(self) -> Array:
+        """Of the classes, in the training rows."""
+        return np.asarray(np.bincount(self.codes, self.weights) / self.weights.sum())
+
+
+def outcomes(
+    y: Any, sample_weight: Any, class_weight: Any, n_rows: int, is_regression: bool
+) -> Outcomes:
+    if is_regression:
+        values, weights = targets(y, n_rows), row_weights(sample_weight, n_rows)
+        return Outcomes(np.zeros(1), np.zeros(n_rows, np.intp), values, weights, np.ones(1))
+    (classes, codes), weights = encode_labels(y, n_rows), row_weights(sample_weight, n_rows)
+    by_class = class_weights(class_weight, classes, codes, weights)
+    return Outcomes(classes, codes, None, weights * (by_class[codes] > 0), by_class)
 
 
 def check_length(name: str, values: Array, n_rows: int) -> None:

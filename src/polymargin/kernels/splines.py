@@ -23,6 +23,27 @@ def _k3(t: Array) -> Array:
     return t * (1 - t) * (0.5 - t) / 6
 
 
+def cubic(s: Array, t: Array) -> Array:
+    """The cubic spline's kernel without its lines, continued straight beyond [0, 1]."""
+    u, v = np.clip(s, 0, 1), np.clip(t, 0, 1)
+    past_u, past_v, gap = s - u, t - v, np.abs(u - v)
+    gram = (_k2(u) + past_u * (u - 0.5)) * (_k2(v) + past_v * (v - 0.5)) - _k4(gap)
+    if past_u.any() or past_v.any():
+        gram += past_u * past_v * _k2(gap) - (past_u - past_v) * np.sign(u - v) * _k3(gap)
+    return np.asarray(gram)
+
+
+def periodic(s: Array, t: Array) -> Array:
+    """The periodic spline's kernel, between phases in [0, 1]."""
+    return -_k4(np.abs(s - t))
+
+
+def natural_period(distinct: Array) -> float:
+    """The range plus the mean spacing, so that the last value comes just before the first."""
+    count = len(distinct)
+    return float(np.ptp(distinct) * count / (count - 1)) if count > 1 else 1.0
+
+
 def _check_width(name: str, value: Any, shape: tuple[int, ...], X: Matrix) -> None:
     if np.shape(value) not in (shape, (X.shape[1], *shape)):
         raise ValueError(f"{name} must be given once, or for each of the {X.shape[1]} columns.")
@@ -73,12 +94,7 @@ class CubicSpline(Kernel):
         return np.asarray(self._one(self._unit(X), self._unit(X)).sum(axis=1))
 
     def _one(self, s: Array, t: Array) -> Array:
-        u, v = np.clip(s, 0, 1), np.clip(t, 0, 1)
-        past_u, past_v, gap = s - u, t - v, np.abs(u - v)
-        gram = (_k2(u) + past_u * (u - 0.5)) * (_k2(v) + past_v * (v - 0.5)) - _k4(gap)
-        if past_u.any() or past_v.any():
-            gram += past_u * past_v * _k2(gap) - (past_u - past_v) * np.sign(u - v) * _k3(gap)
-        return np.asarray(gram + (s - 0.5) * (t - 0.5) if self.linear else gram)
+        return cubic(s, t) + (s - 0.5) * (t - 0.5) if self.linear else cubic(s, t)
 
 
 @final
@@ -103,13 +119,12 @@ class PeriodicSpline(Kernel):
         if self.period is not None:
             _check_width("period", self.period, (), X)
             return self
-        values = [np.unique(column) for column in dense(X).T]
-        periods = [np.ptp(v) * len(v) / (len(v) - 1) if len(v) > 1 else 1.0 for v in values]
+        periods = [natural_period(np.unique(column)) for column in dense(X).T]
         return PeriodicSpline(np.squeeze(periods).tolist())
 
     def gram(self, X: Matrix, Y: Matrix) -> Array:
         phases = (np.transpose(dense(rows) / self.period % 1) for rows in (X, Y))
-        return np.asarray(sum(-_k4(np.abs(s[:, None] - t)) for s, t in zip(*phases, strict=True)))
+        return np.asarray(sum(periodic(s[:, None], t) for s, t in zip(*phases, strict=True)))
 
     def diagonal(self, X: Matrix) -> Array:
         return np.full(X.shape[0], X.shape[1] / 720)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from polymargin import __version__, files
-from polymargin.estimators.base import KernelEstimator
+from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.estimators.regressor import KernelRegressor

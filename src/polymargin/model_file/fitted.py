@@ -9,12 +9,12 @@ from polymargin import kernels
 from polymargin.arrays import Array, Matrix
 from polymargin.bases import functions
 from polymargin.calibration import Calibration
-from polymargin.estimators.methods import Margin
-from polymargin.estimators.model import CsvStyle, Evidence, Model
-from polymargin.estimators.rule import Rule
+from polymargin.estimators.model import Evidence, Model
+from polymargin.methods import Margin
 from polymargin.model_file import parameters
+from polymargin.rule import Rule
 from polymargin.scaling import Scaling
-from polymargin.tables import Columns
+from polymargin.tables import Columns, CsvStyle
 from polymargin.trend import Trend
 
 _EVIDENCE = {

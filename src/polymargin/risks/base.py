@@ -67,8 +67,16 @@ class Curvature(NamedTuple):
 
     def blocks(self, code: Array) -> Array:
         """The Hessians in the coordinates of `code`, of shape (n, q, q)."""
-        directions = code[None] if self.pivots is None else code - (self.pivots @ code)[:, None]
-        return np.asarray(directions.transpose(0, 2, 1) @ (self.weights[:, :, None] * directions))
+        weights, q = self.weights.T, code.shape[1]
+        if q == len(code) == 1:
+            return self.weights[:, :, None]
+        # With the rows on the last axis, every step is one long loop.
+        blocks = ((code.T[:, None] * code.T).reshape(q * q, -1) @ weights).reshape(q, q, -1)
+        if self.pivots is not None:
+            pivots = code.T @ self.pivots.T
+            crossed = pivots[:, None] * (code.T @ weights - pivots * weights.sum(axis=0) / 2)
+            blocks -= crossed + crossed.transpose(1, 0, 2)
+        return np.asarray(blocks.transpose(2, 0, 1))
 
 
 class Rounding(NamedTuple):

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from polymargin.arrays import Array
 from polymargin.calibration import Calibration
-from polymargin.estimators.methods import Margin
+from polymargin.methods import Margin
 from polymargin.risks import Risk
 from polymargin.stakes import Stakes
 

@@ -1,0 +1,88 @@
+"""Timing, in Python and in R, and tables of the results."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+HAS_R = shutil.which("Rscript") is not None
+_R_SCRIPT = """
+suppressMessages(library({package}))
+train <- read.csv("train.csv"); test <- read.csv("test.csv")
+{setup}
+times <- c()
+while (length(times) < 4 && sum(times) < 5)
+    times <- c(times, system.time(model <- suppressWarnings({fit}))[["elapsed"]])
+cat(if (length(times) > 1) median(times[-1]) else times, "\\n")
+write.table({answer}, row.names = FALSE, col.names = FALSE)
+"""
+
+
+class Entry(NamedTuple):
+    """One contestant's time, and the quality of its answer."""
+
+    seconds: float
+    quality: str
+
+
+class Contest(NamedTuple):
+    """Ours, and each peer's."""
+
+    job: str
+    ours: Entry
+    peers: dict[str, Entry]
+
+
+def timed(action: Callable[[], Any]) -> tuple[float, Any]:
+    """The median of runs that fill a second, at least three, after a warm-up.
+
+    A first run of over five seconds stands alone: warming up would not change it.
+    """
+    time.sleep(0.3)  # Let the previous contestant's threads stop spinning.
+    times: list[float] = []
+    while len(times) < 4 or sum(times[1:]) < 1:
+        start = time.perf_counter()
+        result = action()
+        times.append(time.perf_counter() - start)
+        if len(times) == 1 and times[0] > 5:
+            return times[0], result
+    return median(times[1:]), result
+
+
+def timed_in_r(
+    package: str, fit: str, answer: str, train: pd.DataFrame, test: pd.DataFrame, setup: str = ""
+) -> tuple[float, np.ndarray]:
+    """The time of `model <- fit` alone, and the numbers that `answer` then gives."""
+    script = _R_SCRIPT.format(package=package, setup=setup, fit=fit, answer=answer)
+    with tempfile.TemporaryDirectory() as folder:
+        train.to_csv(Path(folder, "train.csv"), index=False)
+        test.to_csv(Path(folder, "test.csv"), index=False)
+        Path(folder, "job.R").write_text(script)
+        first, *lines = subprocess.check_output(
+            ["Rscript", "job.R"], cwd=folder, text=True
+        ).splitlines()
+    return float(first), np.loadtxt(lines)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def show(suite: str, target: str, contests: Iterable[tuple[str, Contest]]) -> None:
+    print(f"\n### {suite} (target: {target})\n")
+    print("| data | job | ours | peers | speed-up | our quality | fastest peer's |")
+    print("| --- " * 7 + "|")
+    for name, (title, ours, peers) in contests:
+        fastest = min(peers.values(), default=Entry(np.nan, ""))
+        times = ", ".join(f"{peer} {duration(entry.seconds)}" for peer, entry in peers.items())
+        speed_up = fastest.seconds / ours.seconds
+        ratio = f"**{speed_up:.{2 if speed_up < 1 else 1}f}×**" if peers else ""
+        cells = name, title, duration(ours.seconds), times, ratio, ours.quality, fastest.quality
+        print("| " + " | ".join(cells) + " |", flush=True)

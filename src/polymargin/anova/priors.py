@@ -1,0 +1,79 @@
+"""From a design and the user's alpha to a `Prior`, and back."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from polymargin.anova.design import Design
+from polymargin.anova.smoothing import LEAST, Posterior, Prior
+from polymargin.arrays import Array
+
+_FIRST_POSITION = 3.0
+_FLAT = 1e-12  # The ridge that lets a singular matrix be factorised, as a share of its diagonal.
+# A logit's slope for one standard deviation of its column, known no better than this, is not
+# identified. It then gets a prior with the second as its standard deviation.
+_LOST, _HELD = 10.0, 2.5
+
+
+def first_prior(hessian: Array, members: Array, ridge: Array, given: Array, hints: Array) -> Prior:
+    """Variances that are not `given`, as NaN, are to be tuned from their hints if they have any."""
+    is_flat = ~members.any(axis=0)
+    flat = hessian[np.ix_(is_flat, is_flat)] + np.diag(ridge[is_flat])
+    shared = np.sum(hessian[is_flat] * np.linalg.solve(flat, hessian[is_flat]), axis=0)
+    reach = members @ np.maximum(hessian.diagonal() - shared, 1e-9 * hessian.diagonal() + 1e-100)
+    start = np.where(np.isnan(hints), np.expm1(_FIRST_POSITION) / reach, hints)
+    variances = np.where(np.isnan(given), np.maximum(start, LEAST / reach), given)
+    return Prior(members, variances, np.isnan(given), reach, ridge * is_flat, is_flat)
+
+
+class Groups:
+    """The penalised pieces, each with one variance or with one for each function."""
+
+    def __init__(self, design: Design, q: int, *, by_class: bool, shrinks_lines: bool) -> None:
+        self.pieces = [(p, span) for p, span in design.pieces if shrinks_lines or not p.is_linear]
+        self._shape = len(self.pieces), q if by_class else 1
+        members = np.zeros((*self._shape, q, design.n_features))
+        for index, (_, span) in enumerate(self.pieces):
+            members[index, :, :, span] = np.eye(q)[:, :, None] if by_class else 1
+        self._members, self._q = members.reshape(-1, q * design.n_features), q
+        self._is_constant = np.tile(np.arange(design.n_features) == 0, q)
+
+    def by_name(self, values: Array) -> dict[str, Array]:
+        lines = values.reshape(self._shape)
+        return {piece.name: line for (piece, _), line in zip(self.pieces, lines, strict=True)}
+
+    def _flat(self, values: Mapping[str, Array]) -> Array:
+        missing = np.full(self._shape[1], np.nan)
+        lines = [np.ones_like(missing) * values.get(p.name, missing) for p, _ in self.pieces]
+        return np.array(lines).ravel()
+
+    def prior(
+        self, hessian: Array, fixed: Mapping[str, Array], hints: Mapping[str, Array]
+    ) -> Prior:
+        """Given the Hessian at a constant function, and the variances that are known."""
+        ridge = _FLAT * self.information(hessian) * hessian[0, 0]
+        return first_prior(hessian, self._members, ridge, self._flat(fixed), self._flat(hints))
+
+    def information(self, hessian: Array) -> Array:
+        """Each column's variance over the rows, or 1 if it has none."""
+        first = hessian[: len(hessian) // self._q, : len(hessian) // self._q] / hessian[0, 0]
+        variances = first.diagonal() - first[0] ** 2
+        return np.tile(np.where(variances > 1e-13 * first.diagonal(), variances, 1.0), self._q)
+
+    def held(self, posterior: Posterior, column_variances: Array) -> Prior | None:
+        """The prior with a weak hold on slopes that the data leave open, if there are any.
+
+        That happens when columns repeat one another, separate the classes, or outnumber the rows.
+        """
+        prior, n_cases = posterior.prior, posterior.n_cases
+        doubts, precision = posterior.inverse.diagonal() * column_variances, _HELD**-2
+        is_lost = doubts > _LOST**2
+        if n_cases is not None and np.count_nonzero(prior.is_flat) >= n_cases - 1:
+            is_lost[:] = True
+        elif n_cases is not None:  # Little noise can pin down nearly collinear slopes.
+            is_lost, precision = doubts > 1e9 / n_cases, 1e-7 * n_cases
+        if not (is_lost := is_lost & prior.is_flat & ~self._is_constant).any():
+            return None
+        own = np.where(is_lost, precision * column_variances, prior.own)
+        return replace(prior, own=own, is_flat=prior.is_flat & ~is_lost)

@@ -1,0 +1,122 @@
+"""`InverseProblem`: a function, from noisy integrals of it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from polymargin import kernels, parts
+from polymargin.anova.estimates import Estimate
+from polymargin.arrays import Array
+from polymargin.estimators import validation
+
+_MOST_NODES = 5000
+_RULES = {
+    "operator": ("a function F(t, s)", callable),
+    "domain": (
+        "(low, high), with low < high",
+        lambda v: np.shape(v) == (2,) and all(map(parts.is_number, v)) and v[0] < v[1],
+    ),
+    "tuning": validation.one_of("auto", "gcv", "reml"),
+    "n_nodes": (
+        f"an integer from 2 to {_MOST_NODES}",
+        lambda v: validation.is_count(v) and 2 <= v <= _MOST_NODES,
+    ),
+}
+
+
+class InverseProblem(RegressorMixin, BaseEstimator):
+    """Recovers f from y = ∫ F(t, s)·f(s) ds + noise, as a combination of the integrals' representers.
+
+    It minimises the weighted mean of the squared errors plus alpha·½‖h‖², where f is h plus a
+    constant and, for the cubic spline, a straight line.
+
+    Parameters
+    ----------
+    operator : function
+        F(t, s). It is called with t as a column, or with t's own columns, and s as a flat array,
+        and must broadcast to a line for each row of t.
+    domain : (low, high)
+        The range of s.
+    kernel : str or `kernels.Kernel`
+        A kernel on s, in its own units.
+    alpha : float or "auto"
+    tuning : "auto", "gcv" or "reml"
+        "auto" is GCV.
+    n_nodes : int
+        For the quadrature. Raise it if F has features narrower than a few hundredths of the domain.
+
+    Attributes
+    ----------
+    alpha_, kernel_ : the values used.
+    edf_, noise_variance_, gcv_ : float
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        operator: Callable[[Array, Array], Any] | None = None,
+        domain: Sequence[float] = (0.0, 1.0),
+        *,
+        kernel: Any = "cubic_spline",
+        alpha: float | str = "auto",
+        tuning: str = "auto",
+        n_nodes: int = 600,
+    ) -> None:
+        self.operator = operator
+        self.domain = domain
+        self.kernel = kernel
+        self.alpha = alpha
+        self.tuning = tuning
+        self.n_nodes = n_nodes
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X holds t: a value, or a row of them, for each integral."""
+        validation.check_parameters(vars(self), _RULES)
+        from polymargin.anova.integrals import Quadrature, recover  # It imports Numba.
+
+        t, quadrature = _rows(X), Quadrature.on(*self.domain, self.n_nodes)
+        targets = validation.targets(y, len(t))
+        weights = validation.row_weights(sample_weight, len(t))
+        kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))
+        alpha = None if parts.is_auto(self.alpha) else float(self.alpha)
+        assert self.operator is not None
+        operator = self.operator
+        self._fit = recover(
+            lambda values: quadrature.integrals(operator, t, values),
+            quadrature,
+            kernel,
+            targets,
+            weights,
+            alpha,
+            by_gcv=self.tuning != "reml",
+        )
+        self._quadrature, self._operator, self.n_features_in_ = quadrature, operator, t.shape[1]
+        self.kernel_, self.alpha_, self.edf_ = kernel, self._fit.alpha, self._fit.edf
+        self.noise_variance_, self.gcv_, self.converged_ = self._fit.noise, self._fit.gcv, True
+        return self
+
+    def solution(self, s: Any, level: float = 0.95) -> Estimate:
+        """f at these points, with its Bayesian band."""
+        check_is_fitted(self)
+        if (points := _rows(s)).shape[1] != 1:
+            raise ValueError(f"s must be a list of points; its shape is {points.shape}.")
+        low, high = self._quadrature.domain
+        is_outside = ((points < low) | (points > high))[:, 0]
+        return Estimate.normal(*self._fit.moments(points), level, is_outside)
+
+    def predict(self, X: Any) -> Array:
+        """The integrals of the recovered f, at these t."""
+        check_is_fitted(self)
+        if (t := _rows(X)).shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {t.shape[1]} columns, but t had {self.n_features_in_}.")
+        values = self._fit.moments(self._quadrature.nodes[:, None])[0]
+        return self._quadrature.integrals(self._operator, t, values)[:, 0]
+
+
+def _rows(values: Any) -> Array:
+    array = check_array(np.atleast_1d(values), dtype=np.float64, ensure_2d=False)
+    return np.asarray(array.reshape(len(array), -1))

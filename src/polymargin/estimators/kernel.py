@@ -1,0 +1,108 @@
+"""What every kernel estimator does: validate, train, and publish the fit."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
+
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing, indexable
+
+from polymargin import kernels, threads
+from polymargin.arrays import Array
+from polymargin.estimators import progress
+from polymargin.estimators.base import Estimator
+from polymargin.estimators.inputs import Data, Recipe
+from polymargin.methods import Method
+
+if TYPE_CHECKING:
+    from polymargin.estimators.model import Model
+
+
+class KernelEstimator(Estimator, ABC):
+    """Minimises the weighted mean of a risk plus alpha·½‖h‖²."""
+
+    _model: "Model"
+    kernel: Any
+
+    @abstractmethod
+    def _method(self) -> Method: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to an array, sparse matrix or data frame. Rows of one group stay in the same fold."""
+        recipe = Recipe.of(self._method(), vars(self))
+        data = Data.of(recipe, X, y, sample_weight, groups)
+        scorer = None if recipe.scoring is None else self._scorer(recipe, data, X, sample_weight)
+        from polymargin.estimators import training  # It imports Numba, which is slow.
+
+        with (
+            self._threads(),
+            threads.serial_blas,
+            progress.reporter(bool(self.verbose), 14 if recipe.is_scored else 3) as report,
+        ):
+            self._adopt(training.train(recipe, data, scorer, report))
+        if fault := self._fault(recipe):
+            warnings.warn(fault, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _adopt(self, model: "Model") -> None:
+        super()._adopt(model)
+        evidence = model.evidence
+        self.alpha_, self.kernel_ = model.alpha, model.kernel
+        self.n_basis_ = evidence.n_basis or "all"
+        self.objective_, self.duality_gap_ = evidence.objective, evidence.duality_gap
+        self.converged_, self.n_iter_ = evidence.converged, evidence.n_iter
+        self.tuning_, self.tuning_results_ = evidence.criterion, model.tuning_results
+        if model.trend is not None:
+            self.unpenalized_coef_ = model.trend[1].T
+        if model.support is None:
+            self.coef_, self.intercept_ = model.linear_form()
+        else:
+            self.support_, self.dual_coef_ = model.support, model.function.coef.T
+            self.intercept_ = model.intercept
+
+    def _scorer(
+        self, recipe: Recipe, data: Data, X: Any, sample_weight: Any
+    ) -> Callable[["Model", Array], float]:
+        """The user's scorer, which gets a fitted copy of this estimator and the caller's rows."""
+        scorer, (X,) = check_scoring(self, recipe.scoring), indexable(X)
+        y = data.classes[data.codes] if data.targets is None else data.targets
+
+        def score(model: "Model", rows: Array) -> float:
+            trial = copy(self)
+            trial._adopt(model)
+            weighting = {} if sample_weight is None else {"sample_weight": data.weights[rows]}
+            return float(scorer(trial, _safe_indexing(X, rows), y[rows], **weighting))
+
+        return score
+
+    def _fault(self, recipe: Recipe) -> str | None:
+        """What kept the fit from its optimum, if anything did."""
+        may_separate = recipe.unpenalized is not None and not recipe.method.is_regression
+        if may_separate and self.objective_ < 1e-7:
+            return (
+                "The unpenalised functions separate the classes, so the fit's scale is arbitrary. "
+                "Move them into the kernel."
+            )
+        if self.converged_ or recipe.early_stopping:
+            return None
+        if self.n_iter_ >= recipe.max_iter:
+            cause = f"Raise max_iter, or {'max_memory' if vars(self)['max_memory'] else 'alpha'}."
+        elif isinstance(self.kernel_, kernels.Precomputed | kernels.Custom):
+            cause = "The kernel may not be positive semidefinite, or alpha is tiny for its scale."
+        elif not recipe.standardize:
+            cause = "The columns may be badly scaled: try standardize=True."
+        else:
+            cause = "Rounding allows no more at this alpha: raise tol, or alpha."
+        return (
+            f"The fit stopped after {self.n_iter_} rounds with a duality gap of "
+            f"{self.duality_gap_:.2g}, above tol={recipe.tol:g}. {cause}"
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel in ("precomputed", kernels.Precomputed())
+        tags.input_tags.allow_nan &= not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,5 @@
+"""Plots in scikit-learn's Display style: `from_estimator` computes and draws, `plot` draws again."""
+
+from polymargin.plot.anova import ComponentDisplay, RiskSurfaceDisplay, StackedRiskDisplay
+
+__all__ = ["ComponentDisplay", "RiskSurfaceDisplay", "StackedRiskDisplay"]

@@ -20,6 +20,8 @@ from polymargin.arrays import Array
 from polymargin.risks import Risk
 from polymargin.tables import listing
 
+_SKETCH_ROWS = 8000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -72,28 +74,26 @@ def fit(
 ) -> tuple[Surface, Report]:
     q, n_cases = cases.risk.code.shape[1], float(cases.weights.sum())
     layout = Layout(terms, cases.X, distinct, plan.n_basis, n_cases, q)
-    design, hints, n_passes = layout.design(plan.max_memory), dict[str, Array](), 0
     unit = cases.risk.norm_ratio / n_cases  # A variance times its alpha.
     fixed = {name: unit / alpha for name, alpha in _given_alphas(terms, plan, q).items()}
+    tuner, sketch = _Tuner(plan, fixed, report), _sketch(cases)
     while True:
-        likelihood = Likelihood(
-            Rows(design, cases.X, plan.max_memory // 2), cases.risk, *cases[1:3]
-        )
-        smoother = Smoother(likelihood, plan.tol, plan.max_iter, report)
-        groups = Groups(design, q, by_class=plan.by_class, shrinks_lines=plan.select)
-        origin = smoother.expand(_constant(design, cases))
-        start = smoother.posterior(origin, groups.prior(origin.hessian, fixed, hints))
-        held = partial(groups.held, column_variances=groups.information(origin.hessian))
-        posterior = smoother.tune(start, held)
-        layout.drop(idle := selection.idle_terms(design, posterior) if plan.select else [])
+        design, coef = layout.design(plan.max_memory), None
+        if sketch is not None:
+            rough = tuner.tune(design, sketch, None)
+            coef, gain = rough.coef, n_cases / sketch.weights.sum()
+            sharper = rough.quadratic._replace(hessian=gain * rough.quadratic.hessian)
+            if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
+                continue
+        posterior = tuner.tune(design, cases, coef)
+        layout.drop(idle := selection.idle_terms(design, posterior, tuner.smoother.refit) if plan.select else [])
         if not idle:
-            posterior, scores = _polish(smoother, posterior, plan)
+            posterior, scores = _polish(tuner.smoother, posterior, plan)
             if not layout.grow(design, posterior.edf.reshape(q, -1)):
                 break
-        design, hints = layout.design(plan.max_memory), groups.by_name(posterior.prior.variances)
-        n_passes += smoother.n_passes
 
-    surface, noise = conclude(design, groups, posterior, cases.copies)
+    groups, smoother = tuner.groups, tuner.smoother
+    surface, noise = _conclude(design, groups, posterior, cases.copies)
     prior = posterior.prior
     is_held = (prior.own * ~prior.is_flat).reshape(q, -1).any(axis=0)
     return surface, Report(
@@ -106,12 +106,47 @@ def fit(
         noise,
         plan.criterion,
         scores,
-        n_passes + smoother.n_passes,
+        smoother.n_passes,
         smoother.has_converged,
     )
 
 
-def conclude(
+class _Tuner:
+    """REML's choice for one design after another, each search starting where the last ended."""
+
+    smoother: Smoother
+    groups: Groups
+
+    def __init__(self, plan: Plan, fixed: Mapping[str, Array], report: Callable[[str], None]) -> None:
+        self._plan, self._fixed, self._report = plan, fixed, report
+        self._hints: dict[str, Array] = {}
+
+    def tune(self, design: Design, cases: Cases, coef: Array | None) -> Posterior:
+        plan, rows = self._plan, Rows(design, cases.X, self._plan.max_memory // 2)
+        likelihood = Likelihood(rows, cases.risk, cases.responses, cases.weights)
+        self.smoother = smoother = Smoother(likelihood, plan.tol, plan.max_iter, self._report)
+        self.groups = groups = Groups(design, likelihood.q, by_class=plan.by_class, shrinks_lines=plan.select)
+        first = smoother.expand(_constant(design, cases) if coef is None else coef)
+        start = smoother.posterior(first, groups.prior(first.hessian, self._fixed, self._hints))
+        held = partial(groups.held, column_variances=groups.information(first.hessian))
+        posterior = smoother.tune(start, held)
+        self._hints = groups.by_name(posterior.prior.variances)
+        return posterior
+
+
+def _sketch(cases: Cases) -> Cases | None:
+    """A few of many rows, on which the early passes are cheap. Least squares needs only one pass."""
+    stride = min(len(cases.X) // _SKETCH_ROWS, 16)
+    if stride < 4 or cases.risk.is_quadratic:
+        return None
+    rows = np.sort(np.random.default_rng(0).integers(len(cases.X), size=len(cases.X) // stride))
+    rows = rows[np.diff(rows, prepend=-1) > 0]
+    if np.bincount(cases.responses[rows], minlength=cases.responses.max() + 1).min() < 100:
+        return None
+    return cases._replace(X=cases.X[rows], responses=cases.responses[rows], weights=cases.weights[rows])
+
+
+def _conclude(
     design: Design, groups: Groups, posterior: Posterior, copies: float
 ) -> tuple[Surface, float | None]:
     """The surface and, in regression, the noise's variance, when each case has so many copies."""

@@ -52,9 +52,9 @@ class Layout:
             return max(
                 self._n_basis if order == 1 else round((4 * self._n_basis) ** (1 / order)), 3
             )
-        wanted = 2.2 * n_cases ** (1 / 4) if order == 1 else (1.7 * n_cases**0.4) ** (1 / order)
-        affordable = (share / _n_cells(term)) ** (1 / order)
-        least = {1: 10 if share > 10 else 6, 2: 6 if share > 20 else 4, 3: 4}.get(order, 3)
+        wanted = min(2.2 * n_cases ** (1 / 4), 40) if order == 1 else min(1.7 * n_cases**0.4, 200) ** (1 / order)
+        affordable = (share * (1 if order == 1 else 4) / _n_cells(term)) ** (1 / order)
+        least = {1: 10 if share > 10 else 6, 2: 6 if share > 5 else 4, 3: 4}.get(order, 3)
         return max(round(min(wanted, affordable)), least)
 
     def design(self, max_memory: int) -> Design:

@@ -85,13 +85,3 @@ class Likelihood:
         )
         pulls = chances * (own / 2 - code @ np.sum(blocks * (code.T @ chances), axis=1))
         return np.asarray(code.T @ (pulls - chances * pulls.sum(axis=0)))
-
-    def tilt(self, coef: Array, matrix: Array) -> Array:
-        """The gradient of tr(matrix·Hessian) in the coefficients."""
-        raw, matrices = self.raw(coef), self.design.raw_matrices(matrix)
-
-        def sums(runs: Runs, rows: slice) -> tuple[Array]:
-            slopes = self.twist(runs.matvec(raw).T, self.leverages(runs, matrices))
-            return (runs.rmatvec((self.weights[rows] * slopes).T),)
-
-        return self.flat(*self.rows.total(sums))

@@ -11,9 +11,9 @@ from polymargin.arrays import Array
 
 _FIRST_POSITION = 3.0
 _FLAT = 1e-12  # The ridge that lets a singular matrix be factorised, as a share of its diagonal.
-# A logit's slope for one standard deviation of its column, known no better than this, is not
+# A logit's slope for one standard deviation of its column, known no better than this, is barely
 # identified. It then gets a prior with the second as its standard deviation.
-_LOST, _HELD = 10.0, 2.5
+_LOST, _HELD = 1.5, 2.5
 
 
 def first_prior(hessian: Array, members: Array, ridge: Array, given: Array, hints: Array) -> Prior:

@@ -9,8 +9,8 @@ from polymargin.anova.smoothing import Posterior, Prior, best_by_reml, reml_step
 from polymargin.arrays import Array
 
 _RADIUS = 4.0  # The longest step in a smoothing parameter's logarithm.
-_SOUND = 0.5
-_SETTLED = 1e-3  # A gain in the log of the marginal likelihood that is not worth a pass.
+_SOUND = 0.5  # The decrement, for each coefficient, of a model that is near its minimum.
+_SETTLED = 0.01  # A gain in the log of the marginal likelihood that is not worth a pass.
 
 
 class Smoother:
@@ -32,7 +32,7 @@ class Smoother:
         return Posterior(quadratic, prior, self.likelihood.n_cases if is_regression else None)
 
     def refit(self, near: Posterior, prior: Prior) -> Posterior:
-        """The optimum under a fixed prior, to within `tol` standard errors."""
+        """The optimum under a fixed prior, to within about `tol` in the logits."""
         posterior = near if prior is near.prior else near.under(prior)
         for _ in range(self._max_iter):
             if self._is_done(posterior):
@@ -42,42 +42,44 @@ class Smoother:
         return posterior
 
     def _is_done(self, posterior: Posterior) -> bool:
-        rounding = 1e-13 * abs(posterior.quadratic.value)
-        return self.likelihood.risk.is_quadratic or posterior.decrement <= self._tol**2 + rounding
+        allowed = max(self._tol**2 / 10, 1e-14) * max(posterior.quadratic.value, 1e-3)
+        return self.likelihood.risk.is_quadratic or posterior.decrement <= allowed
 
     def tune(self, start: Posterior, held: Callable[[Posterior], Prior | None]) -> Posterior:
         """The optimum at the variances that REML chooses.
 
         Each pass gives a quadratic model, on which the variances take steps that need no rows.
+        This is REML for the working model. The Laplace approximation's own optimum also rewards a
+        fit for saturating, and on nearly separable data reaches logits in the hundreds.
         """
         posterior, radius, last_move = start, _RADIUS, 0 * start.prior.position
-        tilt, is_open = np.zeros_like(start.coef), bool(start.prior.is_tuned.any())
+        is_open = bool(start.prior.is_tuned.any())
         for _ in range(self._max_iter):
             # Far from its own minimum a quadratic model says little about the variances.
             is_sound = posterior is start or posterior.decrement < _SOUND * len(posterior.coef)
             if is_sound and (firmer := held(posterior)) is not None:
-                return self.tune(start.under(firmer.at(start.prior.position)), held)
+                posterior, is_open = posterior.under(firmer), bool(firmer.is_tuned.any())
+                continue
             if self.likelihood.risk.is_quadratic:
                 return best_by_reml(posterior) if is_open else posterior
             if is_open and is_sound:
-                if posterior is not start:
-                    tilt = self.likelihood.tilt(posterior.quadratic.coef, posterior.inverse) / 2
-                position, is_near = posterior.prior.position, posterior.decrement < 0.1
-                posterior, gain = self._improve(posterior, tilt, radius)
-                move, is_open = posterior.prior.position - position, gain > _SETTLED or not is_near
+                better, gain = self._improve(posterior, radius)
+                is_near = posterior.decrement < 0.1
+                move, is_open = better.prior.position - posterior.prior.position, gain > _SETTLED or not is_near
+                posterior = better if is_open else posterior
                 if is_near and move @ last_move < -0.5 * move @ move:  # The models overshoot.
                     radius = min(radius, np.abs(move).max()) / 3
                 last_move = move
-            elif self._is_done(posterior):
+            if not is_open and self._is_done(posterior):
                 return posterior
             posterior = self._step(posterior)
         self.has_converged = False
         return posterior
 
-    def _improve(self, posterior: Posterior, tilt: Array, radius: float) -> tuple[Posterior, float]:
+    def _improve(self, posterior: Posterior, radius: float) -> tuple[Posterior, float]:
         total = 0.0
         for _ in range(3 if radius == _RADIUS else 1):
-            posterior, gain = reml_step(posterior, tilt, radius)
+            posterior, gain = reml_step(posterior, radius)
             total += gain
             if gain < 0.05:
                 break

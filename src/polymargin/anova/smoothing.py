@@ -48,6 +48,11 @@ class Prior:
         variances[self.is_tuned] = np.expm1(position) / self.reach[self.is_tuned]
         return replace(self, variances=variances)
 
+    def without(self, coefficients: Array) -> "Prior":
+        """The prior under which the groups of these coefficients vanish."""
+        is_gone = self.members[:, coefficients].any(axis=1)
+        return replace(self, variances=np.where(is_gone, LEAST / self.reach, self.variances))
+
     def sums(self, values: Array) -> Array:
         """Over each tuned group."""
         return np.asarray(self.members[self.is_tuned] @ values)
@@ -142,14 +147,10 @@ class Posterior:
         return gradient, prior.rates[:, None] * hessian * prior.rates + np.diag(gradient)
 
 
-def reml_step(posterior: Posterior, tilt: Array, radius: float) -> tuple[Posterior, float]:
-    """A projected Newton step that lowers REML + tilt·coef, and its gain.
-
-    The tilt stands for how the Hessian's determinant follows the coefficients.
-    """
+def reml_step(posterior: Posterior, radius: float) -> tuple[Posterior, float]:
+    """A projected Newton step that lowers REML, and its gain."""
     prior, position = posterior.prior, posterior.prior.position
     gradient, hessian = posterior.reml_derivatives()
-    gradient += posterior.through_coefficients(tilt)
     is_free = np.where(gradient > 0, position > 1.001 * LEAST, position < 0.999 * MOST)
     step = np.zeros_like(position)
     while is_free.any():
@@ -166,7 +167,7 @@ def reml_step(posterior: Posterior, tilt: Array, radius: float) -> tuple[Posteri
         if np.abs(gradient * (target - position)).sum() < 1e-5:
             break
         trial = posterior.under(prior.at(target))
-        if (gain := posterior.reml - trial.reml + tilt @ (posterior.coef - trial.coef)) > 0:
+        if (gain := posterior.reml - trial.reml) > 0:
             return trial, float(gain)
     return posterior, 0.0
 
@@ -174,7 +175,7 @@ def reml_step(posterior: Posterior, tilt: Array, radius: float) -> tuple[Posteri
 def best_by_reml(posterior: Posterior) -> Posterior:
     """The optimum for this quadratic."""
     for _ in range(100):
-        posterior, gain = reml_step(posterior, np.zeros_like(posterior.coef), 4.0)
+        posterior, gain = reml_step(posterior, 4.0)
         if gain < 1e-4:
             break
     return posterior

@@ -85,7 +85,7 @@ n_basis : "auto", "all" or int
 missing : "error" or "impute"
     "impute" gives a missing number its column's mean, and makes missing text a level.
 tol : float
-    The fit ends once its step is within this many standard errors.
+    The fit ends once its step would move the logits by about this much.
 max_iter, max_memory, n_jobs, verbose : as for the other estimators.
 """
 _ANOVA_ATTRIBUTES = """\

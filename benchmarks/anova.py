@@ -69,7 +69,8 @@ def contests(folder: Path | None) -> Iterator[tuple[str, Contest]]:
         data = data.assign(k=np.log(data.flc_kappa), l=np.log(data.flc_lambda))
         data["y"] = pd.factorize(data.status_10y, sort=True)[0]
         smooths = "~ s(age, k = 6) + s(k, k = 6) + s(l, k = 6) + ti(k, l, k = 4)"
-        fit = f'gam(list(y {smooths}, {smooths}, {smooths}), family = multinom(K = 3), data = train, optimizer = "efs")'
+        model = f"list(y {smooths}, {smooths}, {smooths}), family = multinom(K = 3)"
+        fit = f'gam({model}, data = train, optimizer = "efs")'
         yield (
             "flchain, 4 outcomes",
             _contest("age + k * l", {"gam": ("mgcv", fit, _RESPONSE)}, data, data),

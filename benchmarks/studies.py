@@ -1,7 +1,6 @@
 """Studies of quality on public data: `python -m benchmarks.studies --data FOLDER`."""
 
 import argparse
-import shutil
 import subprocess
 import tempfile
 import warnings
@@ -18,6 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from benchmarks import anova_studies
+from benchmarks.timing import HAS_R
 from polymargin import LikelihoodClassifier, MarginClassifier, RejectingClassifier, metrics
 
 # Rows are the truth: exon-intron, intron-exon, neither. The costs are invented.
@@ -75,7 +76,7 @@ def _glmnet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
 
 
 def _dna_costs(
-    X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray
+    X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, with_r: bool = True
 ) -> dict[str, float]:
     ours = {
         "MarginClassifier": MarginClassifier(**DNA),
@@ -92,22 +93,27 @@ def _dna_costs(
         name: make_pipeline(StandardScaler(), peer).fit(X[train], y[train]).predict_proba(X[test])
         for name, peer in peers.items()
     }
-    if shutil.which("Rscript"):
+    if with_r and HAS_R:
         chances["glmnet"] = _glmnet(X[train], y[train], X[test])
     shift = DNA["priors"] / np.bincount(y[train])
     decisions |= {name: (p * shift @ DNA["costs"]).argmin(axis=1) for name, p in chances.items()}
     return {name: metrics.expected_cost(y[test], guess, **DNA) for name, guess in decisions.items()}
 
 
-def dna(folder: Path, n_splits: int = 20) -> pd.DataFrame:
-    """Expected cost over random splits of the standard sizes, and on the standard split."""
+def dna(folder: Path, n_splits: int = 100) -> pd.DataFrame:
+    """Expected cost over random splits of the standard sizes, and on the standard split.
+
+    glmnet is slow, and sees only the first 20.
+    """
     data = pd.read_csv(folder / "dna.csv.gz")
     X, y = (
         data.drop(columns=["split", "junction"]).to_numpy(float),
         pd.factorize(data.junction, sort=True)[0],
     )
     splits = StratifiedShuffleSplit(n_splits, train_size=2000, random_state=0).split(X, y)
-    costs = pd.DataFrame([_dna_costs(X, y, *split) for split in splits])
+    costs = pd.DataFrame(
+        [_dna_costs(X, y, *split, index < 20) for index, split in enumerate(splits)]
+    )
     excess = costs.sub(costs[costs.iloc[:, 3:].mean().idxmin()], axis=0)
     is_train = (data.split == "train").to_numpy()
     return pd.DataFrame(
@@ -140,7 +146,7 @@ def srbct(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(lines).T
 
 
-STUDIES = {"folds": saved_folds, "dna": dna, "srbct": srbct}
+STUDIES = {"folds": saved_folds, "dna": dna, "srbct": srbct, **anova_studies.STUDIES}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.studies", description=__doc__)

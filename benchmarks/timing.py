@@ -1,5 +1,6 @@
 """Timing, in Python and in R, and tables of the results."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -64,9 +65,11 @@ def timed_in_r(
     with tempfile.TemporaryDirectory() as folder:
         train.to_csv(Path(folder, "train.csv"), index=False)
         test.to_csv(Path(folder, "test.csv"), index=False)
+        # A job with threads of its own is slowed down by those of BLAS.
+        limits = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if "nthreads" in fit else {})
         Path(folder, "job.R").write_text(script)
         first, *lines = subprocess.check_output(
-            ["Rscript", "job.R"], cwd=folder, text=True
+            ["Rscript", "job.R"], cwd=folder, env=limits, text=True
         ).splitlines()
     return float(first), np.loadtxt(lines)
 

@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+os.environ["MPLBACKEND"] = "agg"
 REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

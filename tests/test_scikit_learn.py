@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from polymargin import (
+    AnovaClassifier,
+    AnovaRegressor,
     KernelRegressor,
     LikelihoodClassifier,
     MarginClassifier,
@@ -33,6 +35,8 @@ from polymargin import (
         MarginClassifier("dwd", "angle", kernel="polynomial", alpha=0.001),
         LikelihoodClassifier(),
         LikelihoodClassifier(kernel="matern", n_basis=25, missing="impute"),
+        AnovaClassifier(),
+        AnovaRegressor(missing="impute"),
         KernelRegressor(),
         KernelRegressor(kernel=kernels.Linear() + kernels.Laplacian()),
         RejectingClassifier(LikelihoodClassifier(alpha=0.01), reject_rate=0),

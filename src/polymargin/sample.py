@@ -107,7 +107,9 @@ def typical_weight(keys: Array, responses: Array, weights: Array) -> float:
     pairs, owners = np.unique(points * len(keys) + outcomes, return_inverse=True)
     typical, n_points = float(np.median(np.bincount(owners, weights))), points.max() + 1
     n_disputed = np.count_nonzero(np.bincount(pairs // len(keys)) > 1)
-    are_counts = n_points <= _FEW_CELLS or len(keys) > 10 * n_points or n_disputed > 0.1 * n_points
+    # Cells can each hold one class, but equal measurements all through a cell are copies.
+    is_crowded = n_points <= _FEW_CELLS or len(keys) > 10 * n_points
+    are_counts = n_disputed > 0.1 * n_points or (is_crowded and responses.dtype.kind != "f")
     return min(typical, 1.0) if are_counts else typical
 
 

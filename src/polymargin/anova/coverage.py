@@ -32,11 +32,11 @@ class Coverage:
     def is_far(self, X: Array, columns: list[int], is_factor: list[bool]) -> Array:
         """The same, for one set of columns."""
         values, low, high = X[:, columns], self.low[columns], self.high[columns]
-        is_far = ~((low <= values) & (values <= high)).all(axis=1)
+        is_far = np.asarray(~((low <= values) & (values <= high)).all(axis=1))
         if len(columns) > 1:
             scale = np.where(is_factor | (high == low), 1, high - low)
             tree = KDTree(np.unique(self.rows[:, columns], axis=0) / scale)
             is_far[~is_far] = tree.query(values[~is_far] / scale)[0] > _FAR * np.sqrt(
                 len(columns) / 2
             )
-        return np.asarray(is_far)
+        return is_far

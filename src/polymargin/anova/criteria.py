@@ -41,7 +41,9 @@ class Gacv:
         n_rows, q = len(likelihood.weights), likelihood.q
         self._shares = likelihood.weights / likelihood.n_cases
         if seed is not None:
-            self._signs = np.random.default_rng(seed).choice(np.int8([-1, 1]), (_PROBES, q, n_rows))
+            self._signs = np.random.default_rng(seed).choice(
+                np.array([-1, 1], np.int8), (_PROBES, q, n_rows)
+            )
             self._pushes = self._pushed(lambda _, rows: self._signs[..., rows])
 
     def _pushed(self, signs: Callable[[Runs, slice], Array]) -> Array:

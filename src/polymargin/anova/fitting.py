@@ -86,7 +86,11 @@ def fit(
             if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
                 continue
         posterior = tuner.tune(design, cases, coef)
-        layout.drop(idle := selection.idle_terms(design, posterior, tuner.smoother.refit) if plan.select else [])
+        layout.drop(
+            idle := selection.idle_terms(design, posterior, tuner.smoother.refit)
+            if plan.select
+            else []
+        )
         if not idle:
             posterior, scores = _polish(tuner.smoother, posterior, plan)
             if not layout.grow(design, posterior.edf.reshape(q, -1)):
@@ -95,7 +99,7 @@ def fit(
     groups, smoother = tuner.groups, tuner.smoother
     surface, noise = _conclude(design, groups, posterior, cases.copies)
     prior = posterior.prior
-    is_held = (prior.own * ~prior.is_flat).reshape(q, -1).any(axis=0)
+    is_held = (prior.own * ~prior.is_flat).reshape(q, -1).max(axis=0) > 0
     return surface, Report(
         groups.by_name(unit / prior.variances),
         posterior.edf.reshape(q, -1),
@@ -117,7 +121,9 @@ class _Tuner:
     smoother: Smoother
     groups: Groups
 
-    def __init__(self, plan: Plan, fixed: Mapping[str, Array], report: Callable[[str], None]) -> None:
+    def __init__(
+        self, plan: Plan, fixed: Mapping[str, Array], report: Callable[[str], None]
+    ) -> None:
         self._plan, self._fixed, self._report = plan, fixed, report
         self._hints: dict[str, Array] = {}
 
@@ -125,7 +131,9 @@ class _Tuner:
         plan, rows = self._plan, Rows(design, cases.X, self._plan.max_memory // 2)
         likelihood = Likelihood(rows, cases.risk, cases.responses, cases.weights)
         self.smoother = smoother = Smoother(likelihood, plan.tol, plan.max_iter, self._report)
-        self.groups = groups = Groups(design, likelihood.q, by_class=plan.by_class, shrinks_lines=plan.select)
+        self.groups = groups = Groups(
+            design, likelihood.q, by_class=plan.by_class, shrinks_lines=plan.select
+        )
         first = smoother.expand(_constant(design, cases) if coef is None else coef)
         start = smoother.posterior(first, groups.prior(first.hessian, self._fixed, self._hints))
         held = partial(groups.held, column_variances=groups.information(first.hessian))
@@ -135,7 +143,7 @@ class _Tuner:
 
 
 def _sketch(cases: Cases) -> Cases | None:
-    """A few of many rows, on which the early passes are cheap. Least squares needs only one pass."""
+    """A few of many rows, for cheap early passes. Least squares needs only one pass."""
     stride = min(len(cases.X) // _SKETCH_ROWS, 16)
     if stride < 4 or cases.risk.is_quadratic:
         return None
@@ -143,7 +151,9 @@ def _sketch(cases: Cases) -> Cases | None:
     rows = rows[np.diff(rows, prepend=-1) > 0]
     if np.bincount(cases.responses[rows], minlength=cases.responses.max() + 1).min() < 100:
         return None
-    return cases._replace(X=cases.X[rows], responses=cases.responses[rows], weights=cases.weights[rows])
+    return cases._replace(
+        X=cases.X[rows], responses=cases.responses[rows], weights=cases.weights[rows]
+    )
 
 
 def _conclude(

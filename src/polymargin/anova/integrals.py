@@ -57,7 +57,7 @@ class Quadrature(NamedTuple):
             if seen.shape != shape or not np.isfinite(seen).all():
                 raise ValueError(
                     f"operator(t, s) must give finite numbers, of shape {shape} for t of shape "
-                    f"{t[rows].shape} and s of shape {self.nodes.shape}; it gave shape {seen.shape}."
+                    f"{t[rows].shape} and s of shape {self.nodes.shape}; it gave {seen.shape}."
                 )
             parts.append(self.weight * seen @ values)
         return np.concatenate(parts)
@@ -112,7 +112,7 @@ def recover(
     *,
     by_gcv: bool,
 ) -> Recovery:
-    nodes, n_cases = quadrature.nodes[:, None], np.count_nonzero(weights)
+    nodes, n_cases = quadrature.nodes[:, None], int(np.count_nonzero(weights))
     order, whitening = orthonormal_sections(kernel.gram(nodes, nodes), kernel.diagonal(nodes).max())
     sections = _Features(kernel, quadrature.domain, nodes[order], whitening)
     roots, n_free = np.sqrt(weights / weights.sum() * n_cases), sections.n_free
@@ -120,8 +120,8 @@ def recover(
     scale = np.linalg.norm(free) + np.linalg.norm(smooth)
     if n_cases <= n_free or np.linalg.svd(free, compute_uv=False).min() <= 1e-9 * scale:
         raise ValueError(
-            "These integrals cannot tell the unpenalised part of f, which is "
-            f"{'a straight line' if n_free > 1 else 'a constant'}: they are too few, or F is blind to it."
+            f"These integrals cannot tell f's unpenalised {'line' if n_free > 1 else 'constant'}: "
+            "they are too few, or F is blind to it."
         )
     _, sizes, axes = np.linalg.svd(smooth, full_matrices=False)
     representers = axes[sizes >= 1e-9 * sizes[0]].T

@@ -7,7 +7,7 @@ import numpy as np
 
 from polymargin import memory
 from polymargin.anova.design import Design
-from polymargin.anova.terms import LandmarkTerm, TensorTerm, Term, pieces_of
+from polymargin.anova.terms import LandmarkTerm, Piece, TensorTerm, Term, pieces_of
 from polymargin.anova.variables import Levels, Spline, Variable
 from polymargin.arrays import Array
 
@@ -15,8 +15,6 @@ MOST_UNKNOWNS = 10_000
 # Beyond about this many unknowns, factorising takes longer than a pass over many rows.
 _BUDGET = 600
 _MOST_KNOTS, _MOST_RAW, _MOST_TO_GROW = 300, 2000, 2000
-# A piece that uses more than this share of its features is held back by the lack of them.
-_CROWDED = 0.7
 
 Variables = tuple[Variable, ...]
 
@@ -27,6 +25,15 @@ def _n_splines(variables: Variables) -> int:
 
 def _n_cells(variables: Variables) -> int:
     return math.prod(v.n_levels for v in variables if isinstance(v, Levels))
+
+
+def _limit(piece: Piece) -> float:
+    """The share of its features that a piece may use before the lack of more holds it back."""
+    is_smooth = [
+        flag for variable, flag in zip(*piece, strict=True) if isinstance(variable, Spline)
+    ]
+    # More knots for an interaction's one-dimensional piece cost as much as for its whole surface.
+    return np.inf if not any(is_smooth) else 0.7 if all(is_smooth) else 0.95
 
 
 class Layout:
@@ -52,7 +59,11 @@ class Layout:
             return max(
                 self._n_basis if order == 1 else round((4 * self._n_basis) ** (1 / order)), 3
             )
-        wanted = min(2.2 * n_cases ** (1 / 4), 40) if order == 1 else min(1.7 * n_cases**0.4, 200) ** (1 / order)
+        wanted = (
+            min(2.2 * n_cases ** (1 / 4), 40)
+            if order == 1
+            else min(1.7 * n_cases**0.4, 200) ** (1 / order)
+        )
         affordable = (share * (1 if order == 1 else 4) / _n_cells(term)) ** (1 / order)
         least = {1: 10 if share > 10 else 6, 2: 6 if share > 5 else 4, 3: 4}.get(order, 3)
         return max(round(min(wanted, affordable)), least)
@@ -112,10 +123,7 @@ class Layout:
         crowded = {
             piece.variables
             for piece, span in design.pieces
-            if edf[:, span].mean(axis=1).max() > _CROWDED
-            and any(
-                isinstance(v, Spline) and is_smooth for v, is_smooth in zip(*piece, strict=True)
-            )
+            if edf[:, span].mean(axis=1).max() > _limit(piece)
         }
         has_grown = False
         for term in crowded:

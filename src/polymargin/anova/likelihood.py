@@ -63,7 +63,7 @@ class Likelihood:
     def expand(self, coef: Array) -> Quadratic:
         raw = self.raw(coef)
 
-        def sums(runs: Runs, rows: slice) -> tuple[float, Array, Array]:
+        def sums(runs: Runs, rows: slice) -> tuple[Array, ...]:
             local, weights = self.local(runs.matvec(raw), rows), self.weights[rows]
             gradient = runs.rmatvec((weights * local.slopes).T)
             return weights @ local.values, gradient, self.half_grams(runs, weights * local.bends)

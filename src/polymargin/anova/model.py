@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
 
 from polymargin import tables
@@ -71,7 +72,7 @@ class AnovaModel:
         return base, np.where(np.isin(np.arange(base.shape[1]), given), values, base)
 
     def _read(self, X: Any) -> tables.Table | Array:
-        if hasattr(X, "keys") and not (hasattr(X, "columns") or isinstance(X, tables.Table)):
+        if _is_profile(X):
             X = tables.from_mapping({name: X[name] for name in self.names if name in X})
         table = tables.read(X, self.columns.names)
         if isinstance(table, tables.Table) and not table:
@@ -95,7 +96,8 @@ class AnovaModel:
         """The model's own spelling of a term, given in any order."""
         if term in self.terms:
             return term
-        (factors, *others), found = formula.parse(term, self.names), []
+        factors, *others = formula.parse(term, self.names)
+        found: list[str] = []
         for key in (lambda name: set(name.split(":")), lambda name: set(self.terms[name])):
             wanted = {f.label for f in factors}, {self.names.index(f.name) for f in factors}
             found = found or [name for name in self.terms if key(name) in wanted]
@@ -175,6 +177,12 @@ class AnovaModel:
         spans, edf = self.surface.design.spans, self.report.edf
         fitted = {name: float(edf[:, spans[index]].sum()) for name, index in self.kept.items()}
         return dict.fromkeys(self.terms, 0.0) | fitted
+
+
+def _is_profile(X: Any) -> bool:
+    """Whether X is a dict of values, or one row of a frame."""
+    is_table = hasattr(X, "columns") or isinstance(X, tables.Table) or sparse.issparse(X)
+    return hasattr(X, "keys") and not is_table
 
 
 def _forms(left: Array, blocks: Array, right: Array) -> Array:

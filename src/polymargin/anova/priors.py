@@ -18,7 +18,7 @@ _LOST, _HELD = 1.5, 2.5
 
 def first_prior(hessian: Array, members: Array, ridge: Array, given: Array, hints: Array) -> Prior:
     """Variances that are not `given`, as NaN, are to be tuned from their hints if they have any."""
-    is_flat = ~members.any(axis=0)
+    is_flat = members.sum(axis=0) == 0
     flat = hessian[np.ix_(is_flat, is_flat)] + np.diag(ridge[is_flat])
     shared = np.sum(hessian[is_flat] * np.linalg.solve(flat, hessian[is_flat]), axis=0)
     reach = members @ np.maximum(hessian.diagonal() - shared, 1e-9 * hessian.diagonal() + 1e-100)

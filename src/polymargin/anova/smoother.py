@@ -65,7 +65,10 @@ class Smoother:
             if is_open and is_sound:
                 better, gain = self._improve(posterior, radius)
                 is_near = posterior.decrement < 0.1
-                move, is_open = better.prior.position - posterior.prior.position, gain > _SETTLED or not is_near
+                move, is_open = (
+                    better.prior.position - posterior.prior.position,
+                    gain > _SETTLED or not is_near,
+                )
                 posterior = better if is_open else posterior
                 if is_near and move @ last_move < -0.5 * move @ move:  # The models overshoot.
                     radius = min(radius, np.abs(move).max()) / 3

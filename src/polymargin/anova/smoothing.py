@@ -95,8 +95,9 @@ class Posterior:
 
     @cached_property
     def risk(self) -> float:
-        floor = 0 if self.n_cases is None else 1e-13 * self.n_cases  # Targets are standardised.
-        return max(self.quadratic.at(self.coef), floor) if floor else self.quadratic.at(self.coef)
+        """Targets are standardised, so a sum of squares below the floor is rounding."""
+        floor = -np.inf if self.n_cases is None else 1e-13 * self.n_cases
+        return max(self.quadratic.at(self.coef), floor)
 
     @property
     def objective(self) -> float:
@@ -110,7 +111,10 @@ class Posterior:
     @property
     def dispersion(self) -> float:
         """Twice the noise's variance, as REML has it; 1 for a likelihood."""
-        return 1.0 if self.n_cases is None else 2 * self.objective / self._n_residuals
+        if self.n_cases is None:
+            return 1.0
+        # A trace of prior noise keeps a flexible model from chasing an exact fit to a few rows.
+        return 2 * (self.objective + self.n_cases**-2) / self._n_residuals
 
     @cached_property
     def reml(self) -> float:

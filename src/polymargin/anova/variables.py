@@ -91,7 +91,7 @@ class Spline(Variable):
 @final
 @dataclass(frozen=True)
 class Levels(Variable):
-    """A factor, whose cells are the positions of levels. An unseen one is NaN, and has no effect."""
+    """A factor, whose cells are the positions of levels. An unseen one is NaN, with no effect."""
 
     n_levels: int
     is_ordered: bool

@@ -14,7 +14,7 @@ from polymargin.arrays import Array
 from polymargin.estimators import validation
 
 _MOST_NODES = 5000
-_RULES = {
+_RULES: dict[str, Any] = {
     "operator": ("a function F(t, s)", callable),
     "domain": (
         "(low, high), with low < high",
@@ -29,7 +29,7 @@ _RULES = {
 
 
 class InverseProblem(RegressorMixin, BaseEstimator):
-    """Recovers f from y = ∫ F(t, s)·f(s) ds + noise, as a combination of the integrals' representers.
+    """Recovers f from y = ∫ F(t, s)·f(s) ds + noise, by the integrals' representers.
 
     It minimises the weighted mean of the squared errors plus alpha·½‖h‖², where f is h plus a
     constant and, for the cubic spline, a straight line.
@@ -78,7 +78,7 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         validation.check_parameters(vars(self), _RULES)
         from polymargin.anova.integrals import Quadrature, recover  # It imports Numba.
 
-        t, quadrature = _rows(X), Quadrature.on(*self.domain, self.n_nodes)
+        t, quadrature = _rows(X), Quadrature.on(self.domain[0], self.domain[1], self.n_nodes)
         targets = validation.targets(y, len(t))
         weights = validation.row_weights(sample_weight, len(t))
         kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))

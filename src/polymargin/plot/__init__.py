@@ -1,4 +1,4 @@
-"""Plots in scikit-learn's Display style: `from_estimator` computes and draws, `plot` draws again."""
+"""Plots in scikit-learn's Display style: `from_estimator` computes and draws; `plot` redraws."""
 
 from polymargin.plot.anova import ComponentDisplay, RiskSurfaceDisplay, StackedRiskDisplay
 

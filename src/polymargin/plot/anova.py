@@ -76,7 +76,7 @@ class ComponentDisplay:
         at: Mapping[str, Any] | None = None,
         ax: Any = None,
     ) -> Self:
-        """An interaction of more than two variables is cut at typical values of the rest, or `at`."""
+        """An interaction's third and later variables are held at typical values, or `at`."""
         model, panels = _model(estimator), []
         terms = [terms] if isinstance(terms, str) else terms or list(model.kept or model.terms)
         outputs, labels, quantity = [0], [None], "effect" if model.rule is None else "log-odds"
@@ -161,7 +161,7 @@ class RiskSurfaceDisplay:
         at: Mapping[str, Any] | None = None,
         ax: Any = None,
     ) -> Self:
-        """`label` is the class; with two, by default the second. Other columns are typical, or `at`."""
+        """`label` is the class; of two, by default the second. The rest are typical, or `at`."""
         model = _model(estimator)
         sweeps = [Sweep.of(model, name, 100) for name in (x, y)]
         X = profiles.rows(model, sweeps, at)

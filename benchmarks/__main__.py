@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import anova, data, jobs, timing
+from benchmarks import anova, data, jobs, linear, timing
 
 # C and gamma, on standardised columns.
 SETTINGS = {
@@ -55,7 +55,11 @@ SUITES = {
     "accuracy": ("equal accuracy", jobs.command_line, ["satellite", "letter", "dna", "spam"]),
     "start-up": ("first under 10 s, later within 1 s of SVC", jobs.start_up, ["digits"]),
 }
-OWN_DATA = {"anova": ("20× gss, 2× mgcv", anova.contests)}
+OWN_DATA = {
+    "anova": ("20× gss, 2× mgcv", anova.contests),
+    "linear": ("2×", linear.fits),
+    "paths": ("2× the Python peers, and ahead of glmnet", linear.paths),
+}
 NAMES = [*SUITES, *OWN_DATA]
 
 

@@ -38,7 +38,11 @@ def _contest(
         return Entry(seconds, f"log-loss {log_loss(test.y, chances):.4f}")
 
     seconds, model = timed(partial(AnovaClassifier(formula).fit, train, train.y))
-    entries = {name: enter(*timed_in_r(*job, train, test)) for name, job in peers.items() if HAS_R}
+    entries = {
+        name: enter(*timed_in_r(*job, {"train": train, "test": test}))
+        for name, job in peers.items()
+        if HAS_R
+    }
     return Contest("fit", enter(seconds, model.predict_proba(test)), entries)
 
 

@@ -1,7 +1,9 @@
 """Timing, in Python and in R, and tables of the results."""
 
+import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -13,10 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+LIMIT = 60.0  # Seconds, after which a slow peer is stopped.
 HAS_R = shutil.which("Rscript") is not None
 _R_SCRIPT = """
 suppressMessages(library({package}))
-train <- read.csv("train.csv"); test <- read.csv("test.csv")
+for (file in Sys.glob("*.csv")) assign(sub(".csv", "", file), read.csv(file))
+for (file in Sys.glob("*.bin"))
+    assign(sub(".bin", "", file), readBin(file, "double", file.size(file) / 8))
 {setup}
 times <- c()
 while (length(times) < 4 && sum(times) < 5)
@@ -58,13 +63,16 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def timed_in_r(
-    package: str, fit: str, answer: str, train: pd.DataFrame, test: pd.DataFrame, setup: str = ""
+    package: str, fit: str, answer: str, inputs: dict[str, Any], setup: str = ""
 ) -> tuple[float, np.ndarray]:
     """The time of `model <- fit` alone, and the numbers that `answer` then gives."""
     script = _R_SCRIPT.format(package=package, setup=setup, fit=fit, answer=answer)
     with tempfile.TemporaryDirectory() as folder:
-        train.to_csv(Path(folder, "train.csv"), index=False)
-        test.to_csv(Path(folder, "test.csv"), index=False)
+        for name, value in inputs.items():
+            if isinstance(value, pd.DataFrame):
+                value.to_csv(Path(folder, f"{name}.csv"), index=False)
+            else:
+                np.ascontiguousarray(value, float).tofile(Path(folder, f"{name}.bin"))
         # A job with threads of its own is slowed down by those of BLAS.
         limits = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if "nthreads" in fit else {})
         Path(folder, "job.R").write_text(script)
@@ -74,7 +82,26 @@ def timed_in_r(
     return float(first), np.loadtxt(lines)
 
 
+def within_limit(action: Callable[[], tuple[float, Any]]) -> tuple[float, Any]:
+    """A timed action's result, or the limit and None if it takes longer."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def work() -> None:
+        os.setpgrp()  # So that R is stopped with it.
+        sender.send(action())
+
+    (child := context.Process(target=work)).start()
+    sender.close()
+    if receiver.poll(LIMIT + 10):  # The rest is for handing over the data.
+        return receiver.recv()
+    os.killpg(child.pid, signal.SIGKILL)
+    return LIMIT, None
+
+
 def duration(seconds: float) -> str:
+    if seconds == LIMIT:
+        return f"over {LIMIT:g} s"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 

@@ -58,8 +58,13 @@ def _row_losses(margins, y, form, loss, other_loss, costs):
     return gamma * first + (1 - gamma) * second, constraints + more
 
 
-def optimum(features, y, weights, alpha, loss, form, *, other_loss=None, costs=None, free=None):
-    """The least objective. `free` holds unpenalised columns, and `costs` the terms' weights."""
+def optimum(
+    features, y, weights, alpha, loss, form, *, other_loss=None, costs=None, free=None, penalty=None
+):
+    """The least objective. `free` holds unpenalised columns, and `costs` the terms' weights.
+
+    `penalty` is a function of the margins' coefficients, in place of ½‖h‖².
+    """
     k, shares = y.max() + 1, weights / weights.sum()
     costs = 1 - np.eye(k) if costs is None else costs
     free = np.column_stack([np.ones(len(y))] + ([] if free is None else [free]))
@@ -68,9 +73,11 @@ def optimum(features, y, weights, alpha, loss, form, *, other_loss=None, costs=N
     margins = features @ slopes + free @ rest
     if k == 2:
         losses, constraints = LOSSES[loss](cp.multiply(2 * y - 1, margins[:, 0]), 1)
-        objective = (shares * costs[y, 1 - y]) @ losses + alpha / 2 * cp.sum_squares(slopes)
+        charge = cp.sum_squares(slopes) / 2 if penalty is None else penalty(slopes)
+        objective = (shares * costs[y, 1 - y]) @ losses + alpha * charge
         return _minimum(objective, constraints, 1e-8)
     losses, constraints = _row_losses(margins, y, form, loss, other_loss, costs)
-    constraints += [cp.sum(slopes, axis=1) == 0, cp.sum(rest, axis=1) == 0]
-    penalty = alpha * (k - 1) / k / 2 * cp.sum_squares(slopes)
-    return _minimum(shares @ losses + penalty, constraints, 1e-8)
+    if form != "multinomial" or penalty is None:
+        constraints += [cp.sum(slopes, axis=1) == 0, cp.sum(rest, axis=1) == 0]
+    charge = (k - 1) / k / 2 * cp.sum_squares(slopes) if penalty is None else penalty(slopes)
+    return _minimum(shares @ losses + alpha * charge, constraints, 1e-8)

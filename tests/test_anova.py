@@ -340,3 +340,47 @@ def test_plots_show_the_models_numbers():
     )
     assert 0 < surface.values.mask.mean() < 0.5
     plt.close("all")
+
+
+def test_intervals_for_a_weak_factor_cover():
+    hits = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        group = rng.choice(["a", "b"], 400)
+        model = AnovaClassifier().fit(
+            pd.DataFrame({"g": group}), rng.random(400) < expit(0.3 * (group == "b"))
+        )
+        change = model.risk_difference({"g": "a"}, {"g": "b"})
+        hits += change.lower[0] < expit(0.3) - 0.5 < change.upper[0]
+    assert hits >= 88
+
+
+def test_slight_weights_are_nearly_no_rows():
+    weights = np.where(np.arange(400) < 250, 0.001, 2.7)
+    slight, gone = (
+        AnovaClassifier("age + dose").fit(TABLE, ILL, w) for w in (weights, weights.round())
+    )
+    assert_allclose(slight.predict_proba(TABLE), gone.predict_proba(TABLE), atol=0.02)
+
+
+def test_an_outlying_value_does_not_flatten_the_curve():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, (1000, 1))
+    y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.1, 1000)
+    x[0] = 9999
+    assert AnovaRegressor().fit(x, y).score(x[1:], y[1:]) > 0.97
+
+
+def test_a_rare_indicator_that_separates_is_evidence_of_risk():
+    rare, y = np.arange(2000) < 20, np.random.default_rng(0).random(2000) < 0.3
+    effects = AnovaClassifier().fit(rare[:, None], y | rare).summary().effects
+    assert 1 < effects["lower"][0] < effects["upper"][0] < 1e5
+
+
+def test_an_unseen_phase_is_extrapolation():
+    early = TABLE.month <= 4
+    model = AnovaRegressor("periodic(month, period=12)").fit(TABLE[early], SCORE[early])
+    assert model.predict_interval([{"month": 14}, {"month": 9}]).is_extrapolated.tolist() == [
+        False,
+        True,
+    ]

@@ -67,3 +67,25 @@ def test_other_kernels_and_cross_validation(kernel):
 def test_bad_operators(operator, message):
     with pytest.raises(ValueError, match=message):
         InverseProblem(operator).fit(T, T)
+
+
+def test_a_severely_ill_posed_problem_does_not_blow_up():
+    def decay(t, s):
+        return np.exp(-2.5 * t * s)
+
+    fits = (
+        InverseProblem(decay, (0, 2), n_nodes=100).fit(T, observe(decay, seed))
+        for seed in range(40)
+    )
+    assert max(np.std(fit.solution(S).value - TRUTH) for fit in fits) < 1.5
+
+
+def test_copies_and_weights_count_in_the_band_and_not_in_tuning():
+    y = observe(blur)
+    once = InverseProblem(blur, (0, 2)).fit(T, y).solution(S)
+    tiled = InverseProblem(blur, (0, 2)).fit(np.tile(T, 4), np.tile(y, 4)).solution(S)
+    assert_allclose(
+        InverseProblem(blur, (0, 2)).fit(T, y, np.full(60, 4)).solution(S)[:2], tiled[:2], atol=1e-5
+    )
+    assert_allclose(tiled.value, once.value, atol=1e-5)
+    assert_allclose(tiled.se, once.se / 2, rtol=0.15)

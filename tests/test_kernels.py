@@ -1,5 +1,7 @@
 """Kernels against their definitions, and how estimators bind them to columns."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +17,11 @@ from sklearn.svm import SVC
 
 from polymargin import KernelRegressor, LikelihoodClassifier, MarginClassifier
 from polymargin import kernels as K
+
+
+def describe(part):
+    return re.sub(r" at 0x\w+|\s", "", repr(part))
+
 
 KERNELS = [
     *(kind() for kind in dict.fromkeys(K.NAMES.values()) if kind is not K.Precomputed),
@@ -34,7 +41,7 @@ def rows(n=40, seed=0):
     return np.random.default_rng(seed).normal(size=(n, 3)).round(1)
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("kernel", KERNELS, ids=describe)
 def test_gram_matrices_are_positive_semidefinite(kernel):
     X = rows()
     gram = kernel(X)
@@ -55,7 +62,7 @@ def test_gram_matrices_are_positive_semidefinite(kernel):
         (K.Polynomial(4, 0.3, 2), lambda X, Y: pairwise.polynomial_kernel(X, Y, 4, 0.3, 2)),
         *[(K.Matern(0.125, nu), Matern(2.0, nu=nu)) for nu in (0.5, 1.5, 2.5, 0.8, 6)],
     ],
-    ids=repr,
+    ids=describe,
 )
 def test_kernels_are_scikit_learns(kernel, other):
     assert_allclose(kernel(rows(), rows(seed=1)), other(rows(), rows(seed=1)), atol=1e-12)
@@ -91,7 +98,7 @@ def test_the_cubic_kernel_gives_the_classical_smoothing_spline():
     assert_allclose(model.predict((t[[0, -1]] + [-20, 30])[:, None]), beyond, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("kernel", KERNELS, ids=describe)
 @pytest.mark.parametrize("estimator", [MarginClassifier, LikelihoodClassifier])
 def test_every_kernel_equals_its_own_matrix(estimator, kernel):
     X, y = rows(60), np.arange(60) % 3

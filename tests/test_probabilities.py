@@ -245,3 +245,10 @@ def test_expected_cost_by_hand():
     assert metrics.expected_cost(truth, guess, costs=COSTS) == pytest.approx((1 + 1 + 6) / 7)
     weighted = metrics.expected_cost(truth, guess, costs=COSTS, priors=[0.5, 0.4, 0.1])
     assert weighted == pytest.approx(0.5 / 2 + 0.4 / 4 + 0.1 * 6)
+
+
+def test_the_cost_scorer_knows_a_class_that_a_fold_lacks(blobs):
+    X, y = blobs(3)
+    y[:2] = 9
+    model = LikelihoodClassifier(scoring=metrics.cost_scorer({(9, 0): 5})).fit(X, y)
+    assert np.isfinite(model.tuning_results_["score"]).all()

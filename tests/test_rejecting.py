@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from polymargin import LikelihoodClassifier, MarginClassifier, RejectingClassifier
+from polymargin import AnovaClassifier, LikelihoodClassifier, MarginClassifier, RejectingClassifier
 
 ESTIMATORS = [
     None,
@@ -119,3 +119,21 @@ def test_rows_of_weight_zero_are_not_known_rows(blobs):
 def test_bad_parameters(blobs, parameters, message):
     with pytest.raises(ValueError, match=message):
         RejectingClassifier(**parameters).fit(*blobs(3))
+
+
+def test_crowded_cells_do_not_carry_the_rate_past_its_mark():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.integers(0, 2, (600, 3))
+        y = rng.logistic(size=600) < X @ [1, 1, -1]
+        assert (
+            RejectingClassifier(LikelihoodClassifier(alpha=0.01)).fit(X, y).rejects(X).mean()
+            <= 0.05
+        )
+
+
+def test_columns_that_the_estimator_ignores_are_no_distance(blobs):
+    X, y = blobs(2, n=100)
+    table = pd.DataFrame({"x": X[:, 0], "id": np.arange(100), "seen": pd.Timestamp("2020-01-01")})
+    model = RejectingClassifier(AnovaClassifier("x")).fit(table, y)
+    assert (model.rejects(table.assign(id=5000)) == model.rejects(table)).all()

@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polymargin import kernels, losses, metrics, multiclass, plot
+    from polymargin import kernels, losses, metrics, multiclass, penalties, plot
     from polymargin.estimators.anova import AnovaClassifier, AnovaRegressor
     from polymargin.estimators.inverse import InverseProblem
     from polymargin.estimators.likelihood import LikelihoodClassifier
     from polymargin.estimators.margin import MarginClassifier
+    from polymargin.estimators.path import regularization_path
     from polymargin.estimators.regressor import KernelRegressor
     from polymargin.estimators.rejecting import RejectingClassifier
     from polymargin.model_file import load, save
@@ -27,7 +28,9 @@ __all__ = [
     "losses",
     "metrics",
     "multiclass",
+    "penalties",
     "plot",
+    "regularization_path",
     "save",
 ]
 
@@ -40,6 +43,7 @@ _HOMES = {
     "MarginClassifier": "estimators.margin",
     "RejectingClassifier": "estimators.rejecting",
     "load": "model_file",
+    "regularization_path": "estimators.path",
     "save": "model_file",
 }
 

@@ -1,9 +1,10 @@
 """Scores for classifiers whose errors have different costs."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, make_scorer
+from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
 from polymargin.stakes import Stakes
@@ -44,6 +45,17 @@ def expected_cost(
 
 def cost_scorer(costs: Any = None, priors: Any = None, labels: Any = None) -> Any:
     """Minus `expected_cost`, for the `scoring` of these estimators or of scikit-learn's tools."""
-    return make_scorer(
-        expected_cost, greater_is_better=False, costs=costs, priors=priors, labels=labels
-    )
+    return CostScorer(costs, priors, labels)
+
+
+@dataclass(frozen=True, eq=False)
+class CostScorer:
+    costs: Any
+    priors: Any
+    labels: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        # A fold can lack a class that the costs name, but the estimator knows them all.
+        labels = unique_labels(estimator.classes_, y) if self.labels is None else self.labels
+        stakes = {"costs": self.costs, "priors": self.priors, "labels": labels}
+        return -expected_cost(y, estimator.predict(X), sample_weight=sample_weight, **stakes)

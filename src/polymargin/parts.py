@@ -19,7 +19,10 @@ class Part(BaseEstimator):
         if not (isinstance(other, Part) and type(other) is type(self)):
             return False
         mine, theirs = (part.get_params(deep=False).values() for part in (self, other))
-        return all(map(np.array_equal, mine, theirs))
+        pairs = (
+            (np.array(a, object), np.array(b, object)) for a, b in zip(mine, theirs, strict=True)
+        )
+        return all(np.array_equal(a, b) for a, b in pairs)
 
     def __hash__(self) -> int:
         return hash(type(self))

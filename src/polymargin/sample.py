@@ -94,23 +94,40 @@ class Sample:
         return float(np.sum(1 / self.case_shares))
 
 
-def typical_weight(keys: Array, responses: Array, weights: Array) -> float:
-    """What one case weighs, in rows that have equal `keys` where their x is equal.
+def row_keys(matrix: Array) -> Array:
+    """A number for each row, which only equal rows share."""
+    low, high = matrix.min(axis=0), matrix.max(axis=0)
+    with np.errstate(over="ignore"):
+        if not np.isfinite((high - low) ** 2).all():
+            raise ValueError("X has values so large that their squares overflow. Rescale them.")
+    keys, salts = np.zeros(len(matrix)), 1 + np.random.default_rng(0).random(len(low))
+    for index in np.flatnonzero(high > low):
+        keys += (matrix[:, index] - low[index]) * (salts[index] / (high - low)[index])
+    return keys
+
+
+def typical_weight(keys: Array, responses: Array, weights: Array) -> tuple[float, float]:
+    """What one case weighs, and how many rows it counts for in standard errors.
 
     Copies, and survey weights, do not add cases. Counts in cells do, and those are told apart as in
     `Sample.repeats_are_natural`, though by weight, so that a weight of 2 is the row twice.
     """
-    if np.diff(np.sort(keys)).all() and len(keys) > _FEW_CELLS:
-        return float(np.median(weights))
-    points = np.unique(keys, return_inverse=True)[1]
-    outcomes = np.unique(responses, return_inverse=True)[1]
-    pairs, owners = np.unique(points * len(keys) + outcomes, return_inverse=True)
-    typical, n_points = float(np.median(np.bincount(owners, weights))), points.max() + 1
-    n_disputed = np.count_nonzero(np.bincount(pairs // len(keys)) > 1)
-    # Cells can each hold one class, but equal measurements all through a cell are copies.
-    is_crowded = n_points <= _FEW_CELLS or len(keys) > 10 * n_points
-    are_counts = n_disputed > 0.1 * n_points or (is_crowded and responses.dtype.kind != "f")
-    return min(typical, 1.0) if are_counts else typical
+    are_whole = bool((weights == np.round(weights)).all())
+    if not np.diff(np.sort(keys)).all() or len(keys) <= _FEW_CELLS:
+        points = np.unique(keys, return_inverse=True)[1]
+        outcomes, n_points = np.unique(responses, return_inverse=True)[1], points.max() + 1
+        pairs, owners = np.unique(points * len(keys) + outcomes, return_inverse=True)
+        n_disputed = np.count_nonzero(np.bincount(pairs // len(keys)) > 1)
+        # Cells can each hold one class, but equal measurements all through a cell are copies.
+        is_crowded = n_points <= _FEW_CELLS or len(keys) > 10 * n_points
+        are_cells = n_disputed > 0.1 * n_points or (is_crowded and responses.dtype.kind != "f")
+        if are_cells and are_whole:
+            return 1.0, 1.0
+        weights = weights if are_cells else np.bincount(owners, weights)
+    if are_whole:  # A few crowded cells among single rows are not a sign of copies.
+        weights = np.minimum(weights, np.quantile(weights, 0.95, method="higher"))
+    typical = float(weights @ (weights / weights.sum()))  # It leaves Kish's effective sample size.
+    return typical, typical if are_whole else 1.0
 
 
 def _class_order(points: Array, codes: Array) -> Array:

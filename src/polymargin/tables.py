@@ -181,6 +181,23 @@ class Columns:
         """For each column of the matrix, whether it stands for a level."""
         return np.repeat([levels is not None for levels in self.levels], self.widths)
 
+    @property
+    def cell_names(self) -> list[str]:
+        """For each column of the matrix."""
+        pairs = zip(self.names or default_names(len(self.levels)), self.levels, strict=True)
+        return [
+            name if levels is None else f"{name}={level}"
+            for name, levels in pairs
+            for level in levels or [0]
+        ]
+
+    def behind(self, is_chosen: Array) -> Array:
+        """The names, or else positions, of the columns that these of the matrix stand for."""
+        positions = np.flatnonzero(
+            np.logical_or.reduceat(is_chosen, np.cumsum(self.widths) - self.widths)
+        )
+        return positions if self.names is None else np.array(self.names, dtype=object)[positions]
+
     def cells(self, positions: Iterable[int]) -> Array:
         """The columns of the matrix that stand for these."""
         ends = np.cumsum(self.widths)

@@ -44,7 +44,8 @@ def knots(distinct: Array, count: int) -> Array:
     if len(distinct) <= count:
         return distinct
     marks = distinct[np.linspace(0, len(distinct) - 1, min(len(distinct), 8 * count)).astype(int)]
-    lengths = np.append(0, np.cumsum(np.sqrt(np.diff(marks))))
+    gaps = np.sqrt(np.diff(marks))
+    lengths = np.append(0, np.cumsum(np.minimum(gaps, 8 * np.median(gaps))))
     places = np.interp(np.linspace(0, lengths[-1], count), lengths, np.arange(len(marks)))
     # Where a gap would take several knots, the spare ones go to its neighbours.
     steps = np.arange(count)

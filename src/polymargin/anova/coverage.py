@@ -24,7 +24,11 @@ class Coverage:
         """Whether a value is beyond its range or unseen, or an interaction has no rows near it."""
         is_outside = np.zeros(len(X), bool)
         for term in terms:
-            variables = [v for v in term.variables if not (isinstance(v, Spline) and v.is_periodic)]
+            cycles = [v for v in term.variables if isinstance(v, Spline) and v.is_periodic]
+            for cycle in cycles:
+                phases = KDTree(np.unique(cycle.units(self.rows) % 1)[:, None], boxsize=1)
+                is_outside |= phases.query(cycle.units(X)[:, None])[0] > _FAR
+            variables = [variable for variable in term.variables if variable not in cycles]
             is_factor = [isinstance(variable, Levels) for variable in variables]
             is_outside |= self.is_far(X, [variable.column for variable in variables], is_factor)
         return is_outside

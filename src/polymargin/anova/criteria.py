@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 from polymargin.anova.likelihood import Likelihood, Local
 from polymargin.anova.runs import Runs
-from polymargin.anova.smoothing import LEAST, MOST, Posterior, Prior
+from polymargin.anova.smoothing import MOST, Posterior, Prior
 from polymargin.arrays import Array
 
 _PROBES = 5
@@ -129,10 +129,12 @@ def search(
     start: Posterior,
     refit: Callable[[Posterior, Prior], Posterior],
     n_cases: float,
+    reach: float = MOST,
 ) -> tuple[Posterior, list[float]]:
     """The least score found downhill of `start`, and the scores on the way.
 
     GCV often has a second, rougher minimum, and needs no rows, so it is also tried from there.
+    No t goes more than `reach` above its start.
     """
     best, scores = start, [criterion(start)[0]]
     # In these units one degree of freedom is worth about 1.
@@ -147,8 +149,9 @@ def search(
         return min((value - scores[0]) / unit, 1e6), slopes / unit
 
     if start.prior.is_tuned.any() and np.isfinite(scores[0]):
-        bounds, options = [(LEAST, MOST)] * len(start.prior.position), {"gtol": 1e-3, "ftol": 1e-6}
+        most = np.minimum(start.prior.position + reach, MOST)
+        bounds, options = np.column_stack([start.prior.least, most]), {"gtol": 1e-3, "ftol": 1e-6}
         for shift in (0,) if start.n_cases is None else (0, 5):
-            first = np.minimum(start.prior.position + shift, MOST)
+            first = np.minimum(start.prior.position + shift, most)
             minimize(score, first, jac=True, bounds=bounds, options=options)
     return best, scores

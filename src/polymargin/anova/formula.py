@@ -42,9 +42,9 @@ def parse(formula: str | None, names: Sequence[str]) -> list[tuple[Factor, ...]]
         return [(Factor(name),) for name in names]
     if len(formula) > _LONGEST:
         raise ValueError(f"The formula has {len(formula)} characters; the limit is {_LONGEST}.")
-    text = _with_stand_ins(formula, names)
-    if "~" in text:
+    if "~" in _WORD.sub("", formula):
         raise ValueError("A formula has no left side and no '~': pass the outcome to fit as y.")
+    text = _with_stand_ins(formula, names)
     terms = [[factor.expr for factor in term.factors] for term in _expand(formula, text, names)]
     if ["1"] not in terms:
         raise ValueError("The intercept cannot be removed: the side conditions need it.")

@@ -51,7 +51,7 @@ def importances(surface: Surface, precisions: Array, risk: Risk, X: Array, weigh
         divergence.base = risk.margins(design.values(X, kept))
         own = np.where(mask, _PINNED * n_cases, precisions + 1e-9 * n_cases).ravel()
         nothing = np.empty(0)
-        prior = Prior(np.empty((0, len(own))), nothing, nothing > 0, nothing, own, own < 0)
+        prior = Prior(np.empty((0, len(own))), nothing, nothing > 0, nothing, nothing, own, own < 0)
         start = smoother.posterior(smoother.expand(np.zeros(len(own))), prior)
         best = smoother.refit(start, prior)
         return max(best.quadratic.at(best.coef), 0.0)

@@ -15,7 +15,7 @@ from polymargin import kernels
 from polymargin.anova import criteria
 from polymargin.anova.likelihood import Quadratic
 from polymargin.anova.priors import first_prior
-from polymargin.anova.smoothing import Posterior, best_by_reml
+from polymargin.anova.smoothing import LEAST, MOST, Posterior, best_by_reml
 from polymargin.arrays import Array
 from polymargin.bases.thinned import orthonormal_sections
 
@@ -54,9 +54,11 @@ class Quadrature(NamedTuple):
                 np.asarray(operator(t[rows], self.nodes), float),
                 (len(t[rows]), len(values)),
             )
-            if seen.shape != shape or not np.isfinite(seen).all():
+            if not np.isfinite(seen).all():
+                raise ValueError("operator(t, s) gave NaN or infinity.")
+            if seen.shape != shape:
                 raise ValueError(
-                    f"operator(t, s) must give finite numbers, of shape {shape} for t of shape "
+                    f"operator(t, s) must give an array of shape {shape} for t of shape "
                     f"{t[rows].shape} and s of shape {self.nodes.shape}; it gave {seen.shape}."
                 )
             parts.append(self.weight * seen @ values)
@@ -109,13 +111,14 @@ def recover(
     targets: Array,
     weights: Array,
     alpha: float | None,
-    *,
-    by_gcv: bool,
+    copies: float,
+    tuning: str,
 ) -> Recovery:
-    nodes, n_cases = quadrature.nodes[:, None], int(np.count_nonzero(weights))
+    """`weights` sum to the number of cases, each of which has so many `copies`."""
+    nodes, n_cases = quadrature.nodes[:, None], float(weights.sum())
     order, whitening = orthonormal_sections(kernel.gram(nodes, nodes), kernel.diagonal(nodes).max())
     sections = _Features(kernel, quadrature.domain, nodes[order], whitening)
-    roots, n_free = np.sqrt(weights / weights.sum() * n_cases), sections.n_free
+    roots, n_free = np.sqrt(weights), sections.n_free
     free, smooth = np.split(roots[:, None] * integrals(sections(nodes)), [n_free], axis=1)
     scale = np.linalg.norm(free) + np.linalg.norm(smooth)
     if n_cases <= n_free or np.linalg.svd(free, compute_uv=False).min() <= 1e-9 * scale:
@@ -134,20 +137,24 @@ def recover(
     quadratic = Quadratic(0 * origin, rest @ rest, -2 * rest @ design, hessian)
     members = (np.arange(len(origin)) >= n_free)[None] * 1.0
     given = np.array([np.nan if alpha is None else 1 / (n_cases * alpha)])
-    prior = first_prior(hessian, members, 1e-14 * hessian.diagonal(), given, np.array([np.nan]))
+    prior = first_prior(
+        hessian, members, 1e-14 * hessian.diagonal(), given, np.array([np.nan]), np.array([LEAST])
+    )
     posterior = Posterior(quadratic, prior, n_cases)
     if alpha is None:
         posterior = best_by_reml(posterior)
-    if by_gcv:
-        posterior, _ = criteria.search(criteria.gcv, posterior, Posterior.under, n_cases)
+    if tuning != "reml":
+        # Now and then GCV fits the noise, which an ill-posed problem magnifies without limit.
+        reach = 1.0 if tuning == "auto" else MOST
+        posterior, _ = criteria.search(criteria.gcv, posterior, Posterior.under, n_cases, reach)
 
     edf, (variance,) = float(posterior.edf.sum()), posterior.prior.variances
-    noise = unit**2 * posterior.risk / max(n_cases - edf, 1e-3)
+    noise = unit**2 * posterior.risk / max(n_cases - edf / copies, 1e-3)
     return Recovery(
         _Features(kernel, quadrature.domain, nodes[order], whitening @ representers),
         origin + unit * posterior.coef,
-        2 * noise * posterior.inverse,
-        2 * noise * variance,
+        2 * noise / copies * posterior.inverse,
+        2 * noise / copies * variance,
         1 / (n_cases * variance),
         edf,
         noise,

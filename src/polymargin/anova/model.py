@@ -72,6 +72,8 @@ class AnovaModel:
         return base, np.where(np.isin(np.arange(base.shape[1]), given), values, base)
 
     def _read(self, X: Any) -> tables.Table | Array:
+        if isinstance(X, list) and X and isinstance(X[0], Mapping):
+            X = {name: [row.get(name) for row in X] for name in X[0]}
         if _is_profile(X):
             X = tables.from_mapping({name: X[name] for name in self.names if name in X})
         table = tables.read(X, self.columns.names)

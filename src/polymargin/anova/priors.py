@@ -7,24 +7,47 @@ import numpy as np
 
 from polymargin.anova.design import Design
 from polymargin.anova.smoothing import LEAST, Posterior, Prior
+from polymargin.anova.terms import Piece
+from polymargin.anova.variables import Levels, Line
 from polymargin.arrays import Array
 
-_FIRST_POSITION = 3.0
+_FIRST_EDF = 3
+_FEW_LEVELS, _FREE = 10, 9.0  # Such a factor keeps 9 parts in 10 of its effect.
 _FLAT = 1e-12  # The ridge that lets a singular matrix be factorised, as a share of its diagonal.
 # A logit's slope for one standard deviation of its column, known no better than this, is barely
 # identified. It then gets a prior with the second as its standard deviation.
 _LOST, _HELD = 1.5, 2.5
 
 
-def first_prior(hessian: Array, members: Array, ridge: Array, given: Array, hints: Array) -> Prior:
+def first_prior(
+    hessian: Array, members: Array, ridge: Array, given: Array, hints: Array, floors: Array
+) -> Prior:
     """Variances that are not `given`, as NaN, are to be tuned from their hints if they have any."""
     is_flat = members.sum(axis=0) == 0
-    flat = hessian[np.ix_(is_flat, is_flat)] + np.diag(ridge[is_flat])
-    shared = np.sum(hessian[is_flat] * np.linalg.solve(flat, hessian[is_flat]), axis=0)
-    reach = members @ np.maximum(hessian.diagonal() - shared, 1e-9 * hessian.diagonal() + 1e-100)
-    start = np.where(np.isnan(hints), np.expm1(_FIRST_POSITION) / reach, hints)
-    variances = np.where(np.isnan(given), np.maximum(start, LEAST / reach), given)
-    return Prior(members, variances, np.isnan(given), reach, ridge * is_flat, is_flat)
+    explained = np.linalg.solve(
+        hessian[np.ix_(is_flat, is_flat)] + np.diag(ridge[is_flat]), hessian[is_flat]
+    )
+    reach, start = np.empty(len(members)), hints.copy()
+    for index, own in enumerate(members > 0):
+        block = hessian[own][:, own]
+        unshared = block - hessian[own][:, is_flat] @ explained[:, own]
+        reach[index] = max(unshared.trace(), 1e-9 * block.trace(), 1e-100)
+        if np.isnan(hints[index]) and np.isnan(given[index]):
+            # A few degrees of freedom. An outlier takes the first, far ahead of the rest.
+            sizes = np.linalg.eigvalsh(unshared)[-_FIRST_EDF:]
+            start[index] = 1 / max(sizes[0], 1e-13 * reach[index])
+    variances = np.where(np.isnan(given), np.maximum(start, np.expm1(floors) / reach), given)
+    return Prior(members, variances, np.isnan(given), reach, floors, ridge * is_flat, is_flat)
+
+
+def _floor(piece: Piece, n_functions: int) -> float:
+    """The least t. A factor's main effect is not let vanish, for its intervals would go with it."""
+    factor = piece.variables[0]
+    if len(piece.variables) > 1 or not isinstance(factor, Levels):
+        return LEAST
+    # Many levels tell their own variance, and ordered ones need only keep their trend.
+    n_free = factor.n_levels - 1 if factor.n_levels <= _FEW_LEVELS and not factor.is_ordered else 1
+    return float(np.log1p(_FREE * n_free * n_functions))
 
 
 class Groups:
@@ -38,6 +61,15 @@ class Groups:
             members[index, :, :, span] = np.eye(q)[:, :, None] if by_class else 1
         self._members, self._q = members.reshape(-1, q * design.n_features), q
         self._is_constant = np.tile(np.arange(design.n_features) == 0, q)
+        floors = [
+            LEAST if shrinks_lines else _floor(p, q // self._shape[1]) for p, _ in self.pieces
+        ]
+        self._floors, self._least_variances = (
+            np.repeat(floors, self._shape[1]),
+            np.zeros(design.n_features),
+        )
+        for piece, span in design.pieces:  # So that a rare indicator is measured by its range.
+            self._least_variances[span] = all(isinstance(v, Line) for v in piece.variables)
 
     def by_name(self, values: Array) -> dict[str, Array]:
         lines = values.reshape(self._shape)
@@ -53,13 +85,16 @@ class Groups:
     ) -> Prior:
         """Given the Hessian at a constant function, and the variances that are known."""
         ridge = _FLAT * self.information(hessian) * hessian[0, 0]
-        return first_prior(hessian, self._members, ridge, self._flat(fixed), self._flat(hints))
+        return first_prior(
+            hessian, self._members, ridge, self._flat(fixed), self._flat(hints), self._floors
+        )
 
     def information(self, hessian: Array) -> Array:
         """Each column's variance over the rows, or 1 if it has none."""
         first = hessian[: len(hessian) // self._q, : len(hessian) // self._q] / hessian[0, 0]
         variances = first.diagonal() - first[0] ** 2
-        return np.tile(np.where(variances > 1e-13 * first.diagonal(), variances, 1.0), self._q)
+        variances = np.where(variances > 1e-13 * first.diagonal(), variances, 1.0)
+        return np.tile(np.maximum(variances, self._least_variances), self._q)
 
     def held(self, posterior: Posterior, column_variances: Array) -> Prior | None:
         """The prior with a weak hold on slopes that the data leave open, if there are any.

@@ -26,6 +26,7 @@ class Prior:
     variances: Array
     is_tuned: Array
     reach: Array
+    floors: Array  # By group: the least t.
     own: Array  # Nearly zero where the prior is flat.
     is_flat: Array
 
@@ -37,6 +38,10 @@ class Prior:
     def position(self) -> Array:
         """t, for the tuned groups."""
         return np.log1p(self.reach * self.variances)[self.is_tuned]
+
+    @property
+    def least(self) -> Array:
+        return np.asarray(self.floors[self.is_tuned])
 
     @property
     def rates(self) -> Array:
@@ -153,21 +158,23 @@ class Posterior:
 
 def reml_step(posterior: Posterior, radius: float) -> tuple[Posterior, float]:
     """A projected Newton step that lowers REML, and its gain."""
-    prior, position = posterior.prior, posterior.prior.position
+    prior, position, least = posterior.prior, posterior.prior.position, posterior.prior.least
     gradient, hessian = posterior.reml_derivatives()
-    is_free = np.where(gradient > 0, position > 1.001 * LEAST, position < 0.999 * MOST)
+    is_free = np.where(gradient > 0, position > 1.001 * least, position < 0.999 * MOST)
     step = np.zeros_like(position)
     while is_free.any():
         sizes, axes = np.linalg.eigh(hessian[np.ix_(is_free, is_free)])
         along = gradient[is_free] @ axes
         step[is_free] = -axes @ (along / np.maximum(np.abs(sizes), np.abs(along) / radius + 1e-9))
         # What would cross a bound that it is pressed towards stops there, and the rest is redone.
-        is_stopped = is_free & (position + step < LEAST) & ((gradient > 0) | (position < 2 * LEAST))
+        is_stopped = (
+            is_free & (position + step < least) & ((gradient > 0) | (position < least + LEAST))
+        )
         if not is_stopped.any():
             break
         is_free &= ~is_stopped
     for length in 0.4 ** np.arange(6):
-        target = np.clip(position + length * step, LEAST, MOST)
+        target = np.clip(position + length * step, least, MOST)
         if np.abs(gradient * (target - position)).sum() < 1e-5:
             break
         trial = posterior.under(prior.at(target))

@@ -129,7 +129,8 @@ def learn(
         return Levels(*place, len(levels), is_ordered and None not in levels)
     if function == "linear" or (function is None and len(distinct) == 2):
         moments = Scaling.learn(X, weights, np.array([column]), standardize=True, centre=True)
-        return Line(*place, moments.mean[0], 1 / (moments.factor[0] or 1))
+        spread = np.ptp(distinct) / 2 if len(distinct) == 2 else 1 / (moments.factor[0] or 1)
+        return Line(*place, moments.mean[0], spread)
     low, span = distinct[0], distinct[-1] - distinct[0]
     if function == "periodic":
         return Spline(*place, low, factor.option or splines.natural_period(distinct), True)

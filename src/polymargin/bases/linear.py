@@ -1,9 +1,11 @@
 """The linear kernel, which works through the columns and never forms the kernel matrix."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from polymargin import threads
 from polymargin.arrays import Array, Matrix, dense, squared_norms
@@ -38,6 +40,23 @@ class LinearBasis(Basis):
     def rmatvec(self, coef: Array) -> Array:
         """X′ @ coef."""
         return np.sum(self.map_blocks(lambda block, rows: block.T @ coef[rows]), axis=0)
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Each column's root mean square, or 1 if it is zero."""
+        spreads = np.sqrt(
+            np.sum(self.map_blocks(lambda X, _: squared_norms(X.T)), axis=0) / self.X.shape[0]
+        )
+        return np.where(spreads > 0, spreads, 1.0)
+
+    @cached_property
+    def _by_column(self) -> Matrix:
+        return self.X.tocsc() if sparse.issparse(self.X) else self.X
+
+    def take(self, columns: Array) -> Matrix:
+        """X[:, columns]; in CSC form, if it is sparse."""
+        is_whole = len(columns) == self.X.shape[1] and (np.diff(columns) > 0).all()
+        return self._by_column if is_whole else self._by_column[:, columns]
 
     def features(self, rows: Array) -> Array:
         return dense(self.X[rows])

@@ -15,7 +15,7 @@ from polymargin.estimators import validation
 from polymargin.methods import Likelihood
 from polymargin.risks import Risk, SquaredError
 from polymargin.rule import Rule
-from polymargin.sample import typical_weight
+from polymargin.sample import row_keys, typical_weight
 from polymargin.scaling import Scaling
 from polymargin.stakes import Stakes
 
@@ -54,9 +54,9 @@ def train(
     low, high = np.array([values[[0, -1]] for values in distinct.values()]).T
 
     reading = _Regression(outcomes, rows) if is_regression else _Classes(outcomes, rows, parameters)
-    keys = _keys(matrix, low, high)
-    copies = typical_weight(keys, reading.responses, weights)
-    cases = fitting.Cases(matrix, reading.responses, weights / copies, max(copies, 1), reading.risk)
+    keys = row_keys(matrix)
+    typical, copies = typical_weight(keys, reading.responses, weights)
+    cases = fitting.Cases(matrix, reading.responses, weights / typical, copies, reading.risk)
     # A column that never varies has no effect, and nor has a term that uses it.
     varying = [tuple(map(learnt.get, term)) for term in terms if learnt.keys() >= set(term)]
     plan = _plan(parameters, is_regression)
@@ -102,17 +102,6 @@ def _plan(parameters: Mapping[str, Any], is_regression: bool) -> fitting.Plan:
         memory.allowance(parameters["max_memory"]),
         validation.seed(parameters.get("random_state", 0)),
     )
-
-
-def _keys(matrix: Array, low: Array, high: Array) -> Array:
-    """A number for each row, which only equal rows share."""
-    with np.errstate(over="ignore"):
-        if not np.isfinite((high - low) ** 2).all():
-            raise ValueError("X has values so large that their squares overflow. Rescale them.")
-    keys, salts = np.zeros(len(matrix)), 1 + np.random.default_rng(0).random(len(low))
-    for index in np.flatnonzero(high > low):
-        keys += (matrix[:, index] - low[index]) * (salts[index] / (high - low)[index])
-    return keys
 
 
 def _spread_out(keys: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from polymargin import binding, kernels, memory, parts, tables
+from polymargin import binding, kernels, memory, parts, penalties, tables
 from polymargin.arrays import Array, Matrix, dense, stays_sparse
 from polymargin.estimators import validation
 from polymargin.methods import Method
@@ -21,7 +21,7 @@ def has_held_out_margins(parameters: Mapping[str, Any]) -> bool:
         or parameters["early_stopping"]
         or np.size(np.unique(parameters["n_basis"])) > 1
     )
-    return bool(is_tuned and parameters["tuning"] in ("auto", "cv", "alo"))
+    return bool(is_tuned and parameters["tuning"] in ("auto", "cv", "one_se", "alo"))
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Recipe:
 
     method: Method
     kernel: kernels.Kernel
+    penalty: penalties.Penalty
     unpenalized: Any
     alpha: float | None  # None means tune it.
     basis_sizes: list[int]  # Ascending; empty means all rows.
@@ -57,8 +58,9 @@ class Recipe:
         calibrate = parameters.get("calibrate", False)
         plain = "unpenalized", "basis_selection", "tuning", "cv", "scoring", "class_weight"
         as_given: dict[str, Any] = {n: parameters.get(n) for n in (*plain, "costs", "priors")}
-        return cls(
+        recipe = cls(
             method=method,
+            penalty=clone(penalties.resolve(parameters["penalty"])),
             kernel=clone(kernels.resolve(parameters["kernel"])),
             alpha=None if parts.is_auto(alpha) else float(alpha),
             basis_sizes=[] if isinstance(sizes, str) else np.unique(sizes).tolist(),
@@ -73,6 +75,29 @@ class Recipe:
             max_memory=memory.allowance(parameters["max_memory"]),
             **as_given,
         )
+        if recipe.is_by_column:
+            recipe._check_columns()
+        return recipe
+
+    @property
+    def is_by_column(self) -> bool:
+        """Whether it takes the proximal solver, and is tuned along a path."""
+        return self.penalty != penalties.L2() or self.tuning == "one_se"
+
+    def _check_columns(self) -> None:
+        subject = (
+            "tuning='one_se'" if self.penalty == penalties.L2() else f"penalty={self.penalty!r}"
+        )
+        if not isinstance(self.kernel.rewritten(lambda k, _: k, (), True), kernels.Linear):
+            raise ValueError(
+                f"{subject} needs kernel='linear', whose coefficients belong to columns."
+            )
+        if self.basis_sizes or self.early_stopping:
+            raise ValueError(f"{subject} cannot be combined with n_basis or early_stopping.")
+        if self.tuning not in ("auto", "cv", "one_se"):
+            raise ValueError(
+                f"{subject} takes tuning='auto', 'cv' or 'one_se', not {self.tuning!r}."
+            )
 
     @property
     def is_precomputed(self) -> bool:

@@ -12,6 +12,7 @@ from polymargin import kernels, parts
 from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.estimators import validation
+from polymargin.sample import row_keys, typical_weight
 
 _MOST_NODES = 5000
 _RULES: dict[str, Any] = {
@@ -45,7 +46,7 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         A kernel on s, in its own units.
     alpha : float or "auto"
     tuning : "auto", "gcv" or "reml"
-        "auto" is GCV.
+        "auto" is GCV, kept from going far below the alpha that REML would choose.
     n_nodes : int
         For the quadrature. Raise it if F has features narrower than a few hundredths of the domain.
 
@@ -81,6 +82,8 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         t, quadrature = _rows(X), Quadrature.on(self.domain[0], self.domain[1], self.n_nodes)
         targets = validation.targets(y, len(t))
         weights = validation.row_weights(sample_weight, len(t))
+        is_used = weights > 0
+        typical, copies = typical_weight(row_keys(t[is_used]), targets[is_used], weights[is_used])
         kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))
         alpha = None if parts.is_auto(self.alpha) else float(self.alpha)
         assert self.operator is not None
@@ -90,9 +93,10 @@ class InverseProblem(RegressorMixin, BaseEstimator):
             quadrature,
             kernel,
             targets,
-            weights,
+            weights / typical,
             alpha,
-            by_gcv=self.tuning != "reml",
+            copies,
+            self.tuning,
         )
         self._quadrature, self._operator, self.n_features_in_ = quadrature, operator, t.shape[1]
         self.kernel_, self.alpha_, self.edf_ = kernel, self._fit.alpha, self._fit.edf

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
@@ -59,6 +60,7 @@ class KernelEstimator(Estimator, ABC):
             self.unpenalized_coef_ = model.trend[1].T
         if model.support is None:
             self.coef_, self.intercept_ = model.linear_form()
+            self.selected_features_ = model.columns.behind(np.count_nonzero(self.coef_, axis=0) > 0)
         else:
             self.support_, self.dual_coef_ = model.support, model.function.coef.T
             self.intercept_ = model.intercept

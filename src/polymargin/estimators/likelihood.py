@@ -37,7 +37,7 @@ class LikelihoodClassifier(Classifier, KernelEstimator):
         reference: Any = None,
         kernel: Any = "gaussian",
         unpenalized: Any = None,
-        penalty: str = "l2",
+        penalty: Any = "l2",
         alpha: float | str = "auto",
         n_basis: int | str | list[int] = "auto",
         basis_selection: str = "cluster",

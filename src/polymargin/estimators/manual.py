@@ -19,15 +19,18 @@ kernel : str, `kernels.Kernel`, or a function of two arrays
     "periodic_spline", "nominal", "ordinal" or "precomputed".
 unpenalized : "linear", a list of columns, or a function of X, optional
     Functions that join the intercept outside the penalty: every column, these, or its values.
-penalty : "l2"
+penalty : str or `penalties.Penalty`
+    "l2" or, with the linear kernel, "l1", "elastic_net", "group_lasso", "scad", "mcp",
+    "group_scad", "group_mcp", "lq" or "l0".
 alpha : float or "auto"
     The weight of the penalty. "auto" tunes it, with the kernel's gamma unless that is set.
 n_basis : "auto", "all", int, or a list of them to tune over
     How many rows carry a kernel section. "auto" and "all" solve the exact problem.
 basis_selection : "cluster", "random" or "greedy"
     How those rows are chosen: by k-means, by chance, or by pivoted Cholesky.
-tuning : "auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv" or "xi_alpha"
+tuning : "auto", "cv", "one_se", "alo", "gcv", "gacv", "rangcv", "rangacv" or "xi_alpha"
     "auto" is leave-one-out from one fit where that is sound and cheap, and otherwise "cv".
+    "one_se" takes the simplest linear model within a standard error of the folds' best.
 cv : int, splitter or iterable of splits, optional
     The folds for tuning and calibration; by default five stratified ones.
 scoring : str or callable, optional
@@ -66,6 +69,8 @@ tuning_results_ : dict of arrays
     A line for each candidate tried, ready for a data frame; empty if nothing was tuned.
 intercept_, coef_ : arrays with a line for each output
     `coef_` is for the linear kernel, in the units of X.
+selected_features_ : array
+    For the linear kernel: the names, or else positions, of the columns that have a coefficient.
 support_, dual_coef_ : arrays
     For other kernels: the outputs are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``,
     where K sees the standardised columns if ``standardize=True``.

@@ -83,9 +83,10 @@ def _feature_variance(study: Study, start: Candidate) -> float:
 def criterion(study: Study, n_basis: int | None) -> str:
     """The name of what will score candidates."""
     recipe, task = study.recipe, study.task
+    if recipe.is_by_column:
+        return "cv"
     n_rows, width = task.binding.X.shape
-    is_linear = isinstance(task.binding.working(1.0), kernels.Linear)
-    n_functions = min(n_rows, n_basis or n_rows, width if is_linear else n_rows)
+    n_functions = min(n_rows, n_basis or n_rows, width if study.is_linear else n_rows)
     n_unknowns = n_functions * task.risk.code.shape[1]
     given = {"cv": recipe.cv, "scoring": recipe.scoring, "groups": study.data.groups}
     need_folds = [name for name, value in given.items() if value is not None]
@@ -122,7 +123,7 @@ def _validation(study: Study, scorer: ModelScorer | None, calibrate: bool) -> Cr
     if scorer is None:
         is_slow = task.risk.hinges is None and len(task.weights) >= _MANY_ROWS
         is_open = recipe.tuning == "auto" and recipe.cv is None
-        halves = is_slow and is_open and not recipe.early_stopping
+        halves = is_slow and is_open and not (recipe.early_stopping or recipe.is_by_column)
         return CrossValidation(task, make_folds(study, 2 if halves else None), are_halves=halves)
 
     def score(

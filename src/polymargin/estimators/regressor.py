@@ -34,7 +34,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         *,
         kernel: Any = "gaussian",
         unpenalized: Any = None,
-        penalty: str = "l2",
+        penalty: Any = "l2",
         alpha: float | str = "auto",
         n_basis: int | str | list[int] = "auto",
         basis_selection: str = "cluster",

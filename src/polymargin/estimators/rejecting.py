@@ -70,14 +70,17 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
+    threshold_: float
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the estimator to each fold and to all rows. Rows of one group stay in one fold."""
         self._check()
         (X,) = indexable(
             np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
         )
-        table = tables.read(X, is_training=True) if self.by_distance else None
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        if not n_rows:
+            raise ValueError("X is empty: it has 0 rows.")
         classes, codes = validation.encode_labels(y, n_rows)
         unknown_label = _unknown_label(self.unknown_label, classes)
         weights = validation.row_weights(sample_weight, n_rows)
@@ -90,7 +93,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return estimator.fit(_safe_indexing(X, rows), classes[codes[rows]], **extras)
 
         estimator = fitted(clone(self._template()), slice(None))
-        space = None if table is None else _Space(table, codes, weights, estimator)
+        space = _Space(X, codes, weights, estimator) if self.by_distance else None
         places = np.arange(n_rows, dtype=np.float64)[:, None] if space is None else space.rows
         sample, found = Sample.of(places, codes, weights), []
         for fold in folds.make(sample, self.cv, X, codes, groups, self.random_state):
@@ -105,12 +108,23 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 found.append((np.column_stack(kinds), predicted, weights[test]))
         if not found:
             raise ValueError("No row can be held out, because every class has only one.")
-        kinds_of_doubt, predicted, weights = map(np.concatenate, zip(*found, strict=True))
+        kinds_of_doubt, predicted, held = map(np.concatenate, zip(*found, strict=True))
         self._adopt(
-            estimator, space, doubts.Reference(kinds_of_doubt, predicted, weights / weights.mean())
+            estimator, space, doubts.Reference(kinds_of_doubt, predicted, held / held.mean())
         )
         self.classes_, self.unknown_label_ = classes, unknown_label
+        self._allow_for_ties(X, weights)
         return self
+
+    def _allow_for_ties(self, X: Any, weights: Array) -> None:
+        """Equal rows are rejected together, and a crowded cell must not overshoot the rate."""
+        _, weakness = doubts.weakness(self.estimator_, X, self.classes_)
+        if len(np.unique(weakness)) < len(weakness) / 2 and self.reject_rate:
+            strength = self._judge(X)[1]
+            ceiling = np.quantile(
+                strength, self.reject_rate, weights=weights, method="inverted_cdf"
+            )
+            self.threshold_ = min(self.threshold_, float(ceiling))
 
     def strength(self, X: Any) -> Array:
         """The share of held-out rows that were as weak, or as remote if that is less."""
@@ -197,7 +211,8 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 class _Space:
     """The training rows, on the scale in which distance is measured."""
 
-    def __init__(self, table: Any, codes: Array, weights: Array, estimator: Any) -> None:
+    def __init__(self, X: Any, codes: Array, weights: Array, estimator: Any) -> None:
+        table = tables.read(X, getattr(estimator, "feature_names_in_", None), is_training=True)
         self._columns = tables.Columns.learn(table, weights > 0, allows_missing=True)
         matrix = self._columns.encode(table, "RejectingClassifier")
         standardize = getattr(estimator, "standardize", True) & ~self._columns.is_indicator

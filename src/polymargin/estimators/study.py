@@ -10,6 +10,7 @@ from polymargin.bases import functions
 from polymargin.bases.thinned import ThinnedBasis
 from polymargin.binding import Binding
 from polymargin.calibration import Calibration, by_class
+from polymargin.charges import Charges
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Evidence, Model
 from polymargin.methods import Margin
@@ -36,8 +37,13 @@ class Study:
         costs = costs[np.ix_(sample.classes, sample.classes)]
         risk = recipe.method.risk(data.classes[sample.classes], costs)
         settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, risk))
+        binding = Binding(recipe.kernel, X, weights, data.columns, recipe.standardize)
+        self.is_linear = isinstance(binding.working(1.0), kernels.Linear)
+        charges = None
+        if recipe.is_by_column:
+            charges = Charges.of(recipe.penalty, data.columns, binding.scalings[0].columns, risk)
         self.task = Task(
-            Binding(recipe.kernel, X, weights, data.columns, recipe.standardize),
+            binding,
             sample,
             risk,
             self._responses(sample, weights),
@@ -47,15 +53,16 @@ class Study:
             recipe.basis_selection,
             recipe.seed,
             settings,
+            charges,
         )
 
     def _responses(self, sample: Sample, weights: Array) -> Array:
-        """Targets are standardised, which changes no fit and lets tolerances be plain numbers."""
+        """Targets are standardised, so that tolerances are plain numbers. No L2 fit changes."""
         self._origin, self.unit = 0.0, 1.0
         if self.data.targets is None:
             return sample.labels
         targets = self.data.targets[sample.rows, None]
-        scaling = Scaling.learn(targets, weights, None, standardize=True, centre=True)
+        scaling = Scaling.learn(targets, weights, None, not self.recipe.is_by_column, centre=True)
         self._origin, self.unit = scaling.mean[0], 1 / (scaling.factor[0] or 1.0)
         return np.asarray(scaling.apply(targets)[:, 0])
 

@@ -8,6 +8,7 @@ from polymargin.estimators import planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
 from polymargin.estimators.study import Study
+from polymargin.tuning import path
 from polymargin.tuning.cross_validation import CrossValidation
 from polymargin.tuning.judge import Axes, Outcome, tune
 
@@ -28,7 +29,13 @@ def train(
             is_open and not recipe.early_stopping, is_open and task.binding.is_tunable, sizes
         )
         judge = planning.judge(study, criterion, scorer, calibrate)
-        outcome = tune(judge, outcome.candidate, axes, report, calibrate=calibrate)
+        if recipe.is_by_column and is_open:
+            assert isinstance(judge, CrossValidation)
+            outcome = path.tune(
+                judge, report, one_se=recipe.tuning == "one_se", calibrate=calibrate
+            )
+        else:
+            outcome = tune(judge, outcome.candidate, axes, report, calibrate=calibrate)
     if calibrate and outcome.calibration is None:
         report("calibrating")
         validation = CrossValidation(task, planning.make_folds(study))

@@ -52,7 +52,7 @@ _RULES = {
     ),
     "n_basis": ("'auto', 'all', a positive integer or a list of them", _is_size),
     "basis_selection": one_of("cluster", "random", "greedy"),
-    "tuning": one_of("auto", "cv", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
+    "tuning": one_of("auto", "cv", "one_se", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
     "scoring": (
         "None, a scorer's name or a scorer",
         lambda v: isinstance(v, str | None) or callable(v),
@@ -66,7 +66,6 @@ _RULES = {
     "calibrate": ("'auto', True or False", lambda v: parts.is_auto(v) or _is_boolean(v)),
     "standardize": BOOLEAN,
     "missing": one_of("error", "impute"),
-    "penalty": one_of("l2"),
     "class_weight": (
         "None, 'balanced' or a dict",
         lambda v: v is None or isinstance(v, dict) or (isinstance(v, str) and v == "balanced"),

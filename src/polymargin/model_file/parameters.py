@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from polymargin import kernels, losses, multiclass, stakes
+from polymargin import kernels, losses, metrics, multiclass, penalties, stakes
 from polymargin.kernels.dot_product import About
 
 _SPLITTERS = (
@@ -28,6 +28,8 @@ _SPLITTERS = (
 )
 _TYPES: dict[str, type] = {
     **{f"loss/{name}": kind for name, kind in losses.NAMES.items()},
+    **{f"penalty/{name}": kind for name, kind in penalties.NAMES.items() if isinstance(kind, type)},
+    "scorer/cost": metrics.CostScorer,
     "form/absolute": multiclass.Absolute,
     "form/pairwise": multiclass.Pairwise,
     "form/relative": multiclass.Relative,
@@ -48,7 +50,15 @@ _TYPES: dict[str, type] = {
     "kernel/precomputed": kernels.Precomputed,
     **{f"splitter/{name}": getattr(model_selection, name) for name in _SPLITTERS},
 }
-_PARTS_OF_THE_FIT = "kernel", "kernels", "loss", "other_loss", "multiclass", "unpenalized"
+_PARTS_OF_THE_FIT = (
+    "kernel",
+    "kernels",
+    "loss",
+    "other_loss",
+    "multiclass",
+    "unpenalized",
+    "penalty",
+)
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
 
 

@@ -1,5 +1,6 @@
 """Plots in scikit-learn's Display style: `from_estimator` computes and draws; `plot` redraws."""
 
 from polymargin.plot.anova import ComponentDisplay, RiskSurfaceDisplay, StackedRiskDisplay
+from polymargin.plot.path import PathDisplay
 
-__all__ = ["ComponentDisplay", "RiskSurfaceDisplay", "StackedRiskDisplay"]
+__all__ = ["ComponentDisplay", "PathDisplay", "RiskSurfaceDisplay", "StackedRiskDisplay"]

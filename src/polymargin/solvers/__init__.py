@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
-from polymargin.solvers import dual, newton, primal
+from polymargin.solvers import dual, newton, primal, proximal
 from polymargin.solvers.column_space import ColumnSpace
 from polymargin.solvers.descent import Descent
 from polymargin.solvers.problem import Problem, Settings, Solution
@@ -18,7 +18,10 @@ def solve(
     problem: Problem, basis: Basis, settings: Settings, start: Solution | None = None
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
-    if settings.n_steps is not None:
+    if problem.charges is not None:
+        assert isinstance(basis, LinearBasis)
+        solution = proximal.solve(problem, basis, settings, start)
+    elif settings.n_steps is not None:
         solution = Descent(problem, quicker_space(problem, basis, settings)).after(settings.n_steps)
     elif problem.risk.hinges is None or problem.unpenalized is not None:
         solution = newton.solve(problem, quicker_space(problem, basis, settings), settings, start)

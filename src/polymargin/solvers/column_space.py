@@ -3,6 +3,8 @@
 That does not care how the columns are scaled or correlated.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from polymargin import threads
@@ -59,29 +61,41 @@ class ColumnSpace(Space):
             whitened = (self._features(part) @ root).transpose(1, 0, 2)
             return np.asarray(whitened @ whitened.transpose(0, 2, 1))
 
-        return np.concatenate(threads.run(blocks, self._split(rows, q * q * self._width)))
+        return np.concatenate(threads.run(blocks, _split(rows, q * q * self._width)))
 
     def _features(self, rows: Array) -> Array:
         return np.hstack([self.basis.features(rows), self.null_space[rows]])
 
-    def _split(self, rows: Array, cells_per_row: int) -> list[Array]:
-        return np.array_split(rows, len(rows) // max(_BLOCK_CELLS // cells_per_row, 256) + 1)
-
     def _hessian(self, curvature: Curvature, ridge: float) -> Array:
-        """H, by output and then by column."""
-        q, width = self.code.shape[1], self._width
+        rows = np.flatnonzero(curvature.weights.any(axis=1))
+        penalty = np.where(np.arange(self._width) < self.n_coef, 1.0, ridge)
+        total = hessian(self._features, self._width, curvature, rows, self.code)
+        return total + np.diag(np.tile(penalty, self.code.shape[1]))
 
-        def upper_blocks(rows: Array) -> Array:
-            features, blocks = self._features(rows), curvature.take(rows).blocks(self.code)
-            total = np.zeros((q, width, q * width))
-            for output in range(q):
-                weighted = blocks[:, output, output:, None] * features[:, None]
-                flat = weighted.reshape(len(rows), (q - output) * width)
-                total[output, :, output * width :] = features.T @ flat
-            return total.reshape(q * width, -1)
 
-        parts = self._split(np.flatnonzero(curvature.weights.any(axis=1)), q * max(width, q))
-        total = np.diag(np.tile(np.where(np.arange(width) < self.n_coef, 1.0, ridge), q))
-        for first in range(0, len(parts), 4):  # Four at a time bounds the memory.
-            total += sum(threads.run(upper_blocks, parts[first : first + 4]))
-        return total
+def _split(rows: Array, cells_per_row: int) -> list[Array]:
+    count = len(rows) // max(_BLOCK_CELLS // cells_per_row, 256) + 1
+    return np.array_split(rows, count) if count > 1 else [rows]
+
+
+def hessian(
+    features: Callable[[Array], Array], width: int, curvature: Curvature, rows: Array, code: Array
+) -> Array:
+    """The upper blocks of what these rows add to H, by output and then by column."""
+    q = code.shape[1]
+
+    def upper_blocks(rows: Array) -> Array:
+        X, blocks = features(rows), curvature.take(rows).blocks(code)
+        total = np.zeros((q, width, q * width))
+        for output in range(q):
+            weighted = np.multiply(blocks[:, output, output:, None], X[:, None], order="C")
+            total[output, :, output * width :] = X.T @ weighted.reshape(
+                len(rows), (q - output) * width
+            )
+        return total.reshape(q * width, -1)
+
+    parts, total = _split(rows, q * max(width, q)), np.zeros((q * width, q * width))
+    for first in range(0, len(parts), 4):  # Four at a time bounds the memory.
+        for part in threads.run(upper_blocks, parts[first : first + 4]):
+            total += part
+    return total

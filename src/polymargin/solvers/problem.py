@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin.arrays import Array, run_numbers, run_starts
+from polymargin.charges import Charges
 from polymargin.risks import Risk
 from polymargin.risks.hinges import Hinges
 
@@ -41,6 +42,7 @@ class Problem:
     weights: Array
     alpha: float
     unpenalized: Array | None = None  # Centred, orthonormal columns that join the intercept.
+    charges: Charges | None = None  # A penalty on the columns, in place of ½‖h‖².
 
     @property
     def unit(self) -> float:
@@ -48,9 +50,13 @@ class Problem:
         return self.alpha / self.risk.norm_ratio
 
     @cached_property
+    def shares(self) -> Array:
+        return np.asarray(self.weights / self.weights.sum())
+
+    @cached_property
     def scales(self) -> Array:
         """C, by row."""
-        return np.asarray(self.weights / (self.weights.sum() * self.unit))
+        return self.shares / self.unit
 
     @cached_property
     def null_space(self) -> Array:
@@ -159,3 +165,4 @@ class Solution:
     gap: float  # The optimum is at least objective · (1 − gap).
     n_iter: int
     unpenalized_coef: Array | None = None
+    path: Any = None  # From the proximal solver: its state, to go on from.

@@ -50,6 +50,11 @@ class CrossValidation(Judge):
         solutions += self._solve(candidate, slice(_HEAT_FOLDS, None), starts, _SEARCH_TOL)
         return self._trial(candidate, solutions, heat, self._all.score(solutions))
 
+    def attempt_fully(self, candidate: Candidate, near: Trial | None) -> Trial:
+        """On every fold, and closely enough to tell which coefficients are zero."""
+        starts = near.solutions if near else []
+        return self.rate(candidate, self._solve(candidate, slice(None), starts, _CALIBRATION_TOL))
+
     def rate(self, candidate: Candidate, solutions: list[Solution]) -> Trial:
         """The trial that a solution for each fold makes."""
         return self._trial(candidate, solutions, None, self._all.score(solutions))
@@ -73,6 +78,8 @@ class CrossValidation(Judge):
         self, candidate: Candidate, solutions: list[Solution], heat: Scores | None, scores: Scores
     ) -> Trial:
         record = self._all.describe(scores) | {"n_folds": len(solutions)}
+        if self.task.charges is not None:
+            record["se"] = float(np.linalg.norm(self._all.shares * (scores.by_row - scores.loss)))
         return Trial(candidate, solutions, scores.loss, record, (heat, scores))
 
     def _solve(
@@ -93,8 +100,7 @@ class ScoredCrossValidation(CrossValidation):
         self._scorer, self._calibrates, self.toll = scorer, calibrate, 0.0
 
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
-        starts = best.solutions if best else []
-        return self.rate(candidate, self._solve(candidate, slice(None), starts, _CALIBRATION_TOL))
+        return self.attempt_fully(candidate, best)
 
     def rate(self, candidate: Candidate, solutions: list[Solution]) -> Trial:
         fitted = self._all.calibrate(solutions) if self._calibrates else None
@@ -102,6 +108,8 @@ class ScoredCrossValidation(CrossValidation):
         scores = np.array([self._scorer(candidate, fit, fitted, fold) for fit, fold in pairs])
         if not np.isfinite(scores).any():
             raise ValueError("scoring gave no finite score on any fold. Are the folds too small?")
-        score = float(np.mean(scores[np.isfinite(scores)]))
+        score = float(np.mean(scores := scores[np.isfinite(scores)]))
         record = {"score": score, **self._all.describe(self._all.score(solutions))}
+        if self.task.charges is not None:
+            record["se"] = float(np.std(scores) / np.sqrt(max(len(scores) - 1, 1)))
         return Trial(candidate, solutions, -score, record)

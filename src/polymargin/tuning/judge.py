@@ -85,10 +85,16 @@ def tune(
             best = found
         start = found.candidate
     assert best is not None
-    lines = [_describe(judge.task, candidate) | record for candidate, record in log]
-    results = {key: np.array([line[key] for line in lines]) for key in lines[0]}
-    results["chosen"] = np.array([record is best.record for _, record in log])
+    results = tabulate(judge.task, log, best.record)
     return replace(judge.conclude(best, calibrate=calibrate), results=results)
+
+
+def tabulate(
+    task: Task, log: Sequence[tuple[Candidate, dict[str, float]]], chosen: dict[str, float]
+) -> dict[str, Array]:
+    lines = [_describe(task, candidate) | record for candidate, record in log]
+    results = {key: np.array([line[key] for line in lines]) for key in lines[0]}
+    return results | {"chosen": np.array([record is chosen for _, record in log])}
 
 
 def _search(

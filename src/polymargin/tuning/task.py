@@ -11,6 +11,7 @@ from polymargin import bases, threads
 from polymargin.arrays import Array
 from polymargin.bases import thinned
 from polymargin.binding import Binding
+from polymargin.charges import Charges
 from polymargin.risks import Risk
 from polymargin.sample import Sample
 from polymargin.solvers import Problem, Settings, Solution, solve
@@ -39,6 +40,7 @@ class Task:
     basis_selection: str
     seed: int
     settings: Settings
+    charges: Charges | None = None
     _basis: tuple[tuple[float, int | None], bases.Basis] | None = None
     _representers: dict[int, Array] = field(default_factory=dict)
 
@@ -54,7 +56,9 @@ class Task:
 
     def problem(self, candidate: Candidate, weights: Array) -> Problem:
         weights = weights * self.class_weights[self.sample.labels]
-        return Problem(self.risk, self.responses, weights, candidate.alpha, self.unpenalized)
+        return Problem(
+            self.risk, self.responses, weights, candidate.alpha, self.unpenalized, self.charges
+        )
 
     def settings_for(self, n_at_once: int, settings: Settings) -> Settings:
         return replace(settings, max_memory=3 * settings.max_memory // 4 // n_at_once)

@@ -1,0 +1,198 @@
+"""A penalty tied to the columns of a matrix and to a risk's margins.
+
+Coefficients have a line for each column, and `coordinates` turns a line into margins.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymargin import binding, penalties, tables
+from polymargin.arrays import Array, run_starts
+from polymargin.risks import Multinomial, Risk
+
+
+class Tangent(NamedTuple):
+    """kink·size + ½·ridge·size², with the penalty's slope at some coefficients. By coefficient."""
+
+    kink: Array
+    ridge: Array
+
+
+@dataclass(frozen=True)
+class Charges:
+    penalty: penalties.Penalty
+    owners: Array  # By column: its group. Without groups, each is its own.
+    factors: Array  # By column; the same throughout a group.
+    is_grouped: bool
+    coordinates: Array
+    is_zero_sum: bool  # Whether each line must sum to zero.
+    ridge_unit: float  # ‖h‖² over the sum of squared coefficients.
+
+    @classmethod
+    def of(
+        cls, penalty: penalties.Penalty, columns: tables.Columns, cells: Array | None, risk: Risk
+    ) -> "Charges":
+        """`cells` are the columns of the encoded matrix that the model uses, if not all."""
+        sources = np.repeat(np.arange(len(columns.widths)), columns.widths)
+        sources = sources if cells is None else sources[cells]
+        factors, owners = _factors(penalty.factors, columns)[sources], np.arange(len(sources))
+        if is_grouped := penalty.groups is not None and penalty.groups is not False:
+            labels = _labels(penalty.groups, columns)[sources]
+            _, firsts, owners = np.unique(labels, return_index=True, return_inverse=True)
+            if (factors != factors[firsts][owners]).any():
+                raise ValueError("The columns of one group must have the same penalty factor.")
+        k, ratio = risk.n_margins, risk.norm_ratio
+        if is_grouped or penalty.on == "simplex" or ratio == 1:
+            return cls(penalty, owners, factors, is_grouped, risk.code * np.sqrt(ratio), False, 1.0)
+        # The multinomial ignores a common shift, and so its lasso is glmnet's.
+        return cls(
+            penalty, owners, factors, False, np.eye(k), not isinstance(risk, Multinomial), 1 / ratio
+        )
+
+    def relaxed(self) -> "Charges":
+        """The lasso with the same groups and factors."""
+        return replace(self, penalty=penalties.L1())
+
+    def on(self, columns: Array, n_free: int) -> "Charges":
+        """On these columns, which come in whole groups, and then some that are unpenalised."""
+        owners = np.append(self.owners[columns], -1 - np.arange(n_free))
+        return replace(
+            self, owners=owners, factors=np.append(self.factors[columns], np.zeros(n_free))
+        )
+
+    @cached_property
+    def order(self) -> Array:
+        """The columns, by group."""
+        return np.argsort(self.owners, kind="stable")
+
+    @cached_property
+    def starts(self) -> Array:
+        """Of the runs of columns in one group."""
+        return run_starts(self.owners)
+
+    @cached_property
+    def _counts(self) -> Array:
+        """By column: how many its group has."""
+        places = self.owners - self.owners.min()
+        return np.bincount(places)[places, None]
+
+    @cached_property
+    def rates(self) -> Array:
+        """What multiplies alpha, as a column."""
+        return np.asarray(self.factors[:, None] * np.sqrt(self._counts))
+
+    @cached_property
+    def _has_wide_groups(self) -> bool:
+        return bool(self._counts.max() > 1)
+
+    def sizes(self, coef: Array) -> Array:
+        """By coefficient or, if grouped, the group's on each of its lines."""
+        if not self.is_grouped:
+            return np.abs(coef)
+        squares = np.einsum("ij,ij->i", coef, coef)
+        if self._has_wide_groups:
+            places = self.owners - self.owners.min()
+            squares = np.bincount(places, squares)[places]
+        return np.sqrt(squares)[:, None]
+
+    def total(self, by_size: Array) -> float:
+        return float((by_size / self._counts if self._has_wide_groups else by_size).sum())
+
+    def value(self, coef: Array, alpha: float) -> float:
+        value = self.total(self.penalty.value(self.sizes(coef), alpha * self.rates))
+        if ridge := self.penalty.ridge * self.ridge_unit * alpha:
+            value += ridge / 2 * float(self.factors @ np.einsum("ij,ij->i", coef, coef))
+        return value
+
+    @cached_property
+    def is_curved(self) -> bool:
+        """Whether the penalty is convex, and not straight."""
+        slopes = self.penalty.slope(np.array([0.0, 100.0]), np.ones(2))
+        return self.penalty.is_convex and slopes[0] != slopes[1]
+
+    def tangent(self, coef: Array, alpha: float) -> Tangent:
+        """It lies above a concave penalty, and bends like a convex one."""
+        sizes, alphas = self.sizes(coef), alpha * self.rates
+        kink, ridge = np.empty((2, *coef.shape))
+        kink[:] = self.penalty.slope(sizes, alphas)
+        ridge[:] = self.penalty.ridge * self.ridge_unit * alpha * self.factors[:, None]
+        if self.is_curved:
+            # At zero the curvature is nil or infinite, and that at a small size serves better.
+            bend = self.penalty.curvature(np.where(sizes > 0, sizes, 0.01), alphas)
+            bend = np.minimum(bend, np.divide(kink, sizes, out=bend + 0 * kink, where=sizes > 0))
+            kink, ridge = np.maximum(kink - bend * sizes, 0), ridge + bend
+        return Tangent(kink, ridge)
+
+    def rise(self, tangent: Tangent, before: Array, after: Array) -> float:
+        """Of a tangent, between two sets of coefficients."""
+        growth = self.sizes(after) - self.sizes(before)
+        kinks = np.where(growth != 0, tangent.kink[:, : growth.shape[1]], 0) * growth
+        return (
+            self.total(kinks) + float(np.vdot(tangent.ridge * (after + before), after - before)) / 2
+        )
+
+    def pulls(self, gradient: Array) -> Array:
+        """By column: the least kink that would hold its group at zero."""
+        if self.is_zero_sum:
+            return np.asarray(np.ptp(gradient, axis=1) / 2)
+        return np.asarray(self.sizes(gradient).max(axis=1))
+
+    def violations(self, coef: Array, gradient: Array, tangent: Tangent) -> Array:
+        """By column: how far the loss's gradient is from balancing the penalty's."""
+        sizes, push = self.sizes(coef), gradient + tangent.ridge * coef
+        kink, is_zero = tangent.kink[:, : sizes.shape[1]], sizes == 0
+        push += np.where(is_zero, 0, kink) * (coef / (sizes + is_zero))
+        leeway = np.where(is_zero, kink, 0)
+        if self.is_zero_sum:
+            return np.maximum((push - leeway).max(axis=1) - (push + leeway).min(axis=1), 0) / 2
+        return np.asarray((self.sizes(push) - leeway).max(axis=1, initial=0))
+
+    def balanced(self, coef: Array) -> Array:
+        """With each line summing to zero, if it must, and its zeros kept."""
+        if not self.is_zero_sum:
+            return coef
+        is_set = coef != 0
+        means = coef.sum(axis=1) / np.maximum(is_set.sum(axis=1), 1)
+        return np.asarray(coef - is_set * means[:, None])
+
+
+def _positions(chosen: Any, columns: tables.Columns) -> list[int]:
+    return binding.chosen((list(chosen),), columns.names, len(columns.levels))
+
+
+def _check_count(name: str, values: Any, columns: tables.Columns) -> None:
+    if np.shape(values) != (len(columns.levels),):
+        raise ValueError(
+            f"The penalty's {name} need one value for each of the {len(columns.levels)} columns of "
+            f"X; their shape is {np.shape(values)}."
+        )
+
+
+def _factors(given: penalties.Factors, columns: tables.Columns) -> Array:
+    factors = np.ones(len(columns.levels))
+    if isinstance(given, Mapping):
+        factors[_positions(given, columns)] = list(given.values())
+    elif given is not None:
+        _check_count("factors", given, columns)
+        factors[:] = given
+    return factors
+
+
+def _labels(groups: Any, columns: tables.Columns) -> Array:
+    """A number for each column of X. One that no list names is a group of its own."""
+    labels = np.arange(len(columns.levels))
+    if isinstance(groups, bool | np.bool_):
+        return labels
+    lists = list(groups.values() if isinstance(groups, Mapping) else groups)
+    if not any(map(np.ndim, lists)):
+        _check_count("groups", groups, columns)
+        return np.unique(np.asarray(groups, str), return_inverse=True)[1]
+    members = _positions([column for group in lists for column in group], columns)
+    if len(set(members)) < len(members):
+        raise ValueError("The penalty's groups overlap: a column can be in only one.")
+    labels[members] = -1 - np.repeat(np.arange(len(lists)), [len(group) for group in lists])
+    return labels

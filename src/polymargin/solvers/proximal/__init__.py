@@ -1,0 +1,105 @@
+"""The solver for linear models with any penalty, at one alpha or along a path."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from polymargin.bases.linear import LinearBasis
+from polymargin.solvers.problem import Problem, Settings, Solution
+from polymargin.solvers.proximal.working_sets import Fit
+
+
+class Path:
+    """A problem at one alpha after another. A concave penalty starts from the lasso each time."""
+
+    def __init__(self, problem: Problem, basis: LinearBasis, settings: Settings) -> None:
+        assert problem.charges is not None
+        self.problem, self._charges = problem, problem.charges
+        convex = self._charges if self._charges.penalty.is_convex else self._charges.relaxed()
+        self._convex = Fit(problem, basis, convex, settings)
+        rates = convex.rates[:, 0]
+        self._top = float((self._convex.pulls[rates > 0] / rates[rates > 0]).max(initial=0))
+
+    @property
+    def largest_alpha(self) -> tuple[float, bool]:
+        """The least alpha that keeps every coefficient at zero, and whether there is one.
+
+        If there is not, it is one that shrinks them hard.
+        """
+        penalty, top = self._charges.penalty, (self._top or 1.0) * (1 + 1e-9)
+        if not penalty.is_convex:
+            power = np.log2(penalty.lasso_alpha(2.0) / penalty.lasso_alpha(1.0))
+            return float((top / penalty.lasso_alpha(1.0)) ** (1 / power)), True
+        kink = float(penalty.slope(np.zeros(1), np.ones(1))[0])
+        return top / (kink or 0.01), kink > 0
+
+    def start_from(self, other: "Path") -> None:
+        """Take over the coefficients of a path on other weights."""
+        self._convex.move(*other._convex.coef())
+
+    def fork(self) -> "Path":
+        twin = copy(self)
+        twin._convex = self._convex.under(self._convex.charges)
+        return twin
+
+    def at(self, alpha: float, settings: Settings) -> Fit:
+        """The result is valid until the next call."""
+        penalty, limits = self._charges.penalty, (settings.tol, settings.max_iter)
+        self._convex.solve(alpha if penalty.is_convex else penalty.lasso_alpha(alpha), *limits)
+        if penalty.is_convex:
+            return self._convex
+        fit = self._convex.under(self._charges)
+        fit.solve(alpha, *limits)
+        # Where the penalty jumps at zero, no slope ever drives a coefficient there.
+        is_count = penalty.value(np.full(1, 1e-50), np.ones(1))[0] > 1e-3
+        return _pruned(fit, settings) if is_count else fit
+
+
+def _pruned(fit: Fit, settings: Settings) -> Fit:
+    """Drop the smallest coefficients, in ever smaller batches, while that lowers the objective."""
+    count = len(fit.columns) * fit.newton.point.coef.shape[1]
+    while count:
+        (coef, free), charges = fit.coef(), fit.charges
+        sizes = charges.sizes(coef * fit.basis.spreads[:, None])
+        ranked = np.unique(sizes[(sizes > 0) & (charges.rates > 0)])
+        if not (count := min(count, len(ranked))):
+            break
+        trial, is_kept = fit.under(charges), (sizes > ranked[count - 1]) | (charges.rates == 0)
+        trial.move(charges.balanced(coef * is_kept), free)
+        trial.solve(fit.alpha, settings.tol, settings.max_iter)
+        fit, count = (
+            (trial, (count + 1) // 2) if trial.objective < fit.objective else (fit, count // 2)
+        )
+    return fit
+
+
+def summary(fit: Fit) -> Solution:
+    """The solution, without its margins."""
+    code, own, width = fit.charges.coordinates, fit.newton.point.coef, len(fit.columns)
+    coef, free = np.zeros((fit.basis.X.shape[1], len(code))), own[width:] @ code.T
+    coef[fit.columns] = own[:width] @ code.T
+    if code.shape[1] == len(code) > 1:  # The intercepts can have drifted by a common shift.
+        free -= free.mean(axis=1, keepdims=True)
+    evidence = fit.alpha, fit.objective, min(fit.gap, 1.0), max(fit.newton.n_iter, 1)
+    return Solution(
+        None, coef, free[0], np.empty(0), (), *evidence, free[1:] if len(free) > 1 else None
+    )
+
+
+def solve(
+    problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None
+) -> Solution:
+    earlier = None if start is None else start.path
+    if isinstance(earlier, Path) and np.array_equal(earlier.problem.weights, problem.weights):
+        path = earlier.fork()
+    else:
+        path = Path(problem, basis, settings)
+        if isinstance(earlier, Path):
+            path.start_from(earlier)
+    fit = path.at(problem.alpha, settings)
+    found = summary(fit)
+    margins = fit.newton.loss.X @ found.coef[fit.columns] + found.intercept
+    if problem.unpenalized is not None:
+        margins += problem.unpenalized @ found.unpenalized_coef
+    return replace(found, margins=margins, path=path)

@@ -1,0 +1,216 @@
+"""The quadratic model of one proximal Newton step, and its minimum under the penalty's tangent.
+
+Coordinate descent finds which coefficients are zero. It is slow along correlated columns, so it
+alternates with a leap: Newton's, if the Hessian is a matrix, and otherwise Anderson's.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import final
+
+import numpy as np
+
+from polymargin import threads
+from polymargin.arrays import Array, Matrix
+from polymargin.charges import Charges, Tangent
+from polymargin.risks import Curvature
+from polymargin.solvers.proximal.sweeps import Blocks, Columns, sweep
+from polymargin.solvers.space import cholesky, solve_factored
+
+_MEMORY = 5  # Sweeps between Anderson's leaps.
+_NO_INDICES, _NO_MATRIX = np.empty(0, np.int32), np.empty((0, 0))
+
+
+class Model(ABC):
+    _n_rounds: int
+
+    def __init__(
+        self,
+        charges: Charges,
+        tangent: Tangent,
+        coef: Array,
+        gradient: Array,
+        metric: Array,
+        allowed: Array,
+    ) -> None:
+        self.charges, self.tangent, self.coef, starts = (
+            charges,
+            tangent,
+            coef.copy(),
+            charges.starts,
+        )
+        metric = np.maximum(metric, 1e-9 * metric.max(axis=1, keepdims=True) + 1e-200)
+        if charges.is_grouped:
+            tops = np.maximum.reduceat(metric.max(axis=1), starts[:-1])
+            metric[:] = np.repeat(tops, np.diff(starts))[:, None]
+        shape = starts, charges.is_grouped, charges.is_zero_sum
+        self._blocks = Blocks(
+            self.coef, gradient.copy(), metric, tangent.kink, tangent.ridge, allowed, *shape
+        )
+        self._scratch = np.empty((3, (np.diff(starts).max() + 1) * len(charges.coordinates)))
+
+    def minimum(self) -> Array:
+        for number in range(self._n_rounds):
+            threads.stop_if_abandoned()
+            if self._descend(number):
+                break
+            self._leap()
+        return self.coef
+
+    @abstractmethod
+    def _descend(self, number: int) -> bool:
+        """Take a round of sweeps. Says whether they reached the minimum."""
+
+    @abstractmethod
+    def _leap(self) -> None: ...
+
+    @abstractmethod
+    def _weigh(self, step: Array) -> tuple[float, Callable[[], None]]:
+        """The quadratic's change over a step, and what brings the gradient along."""
+
+    def _try(self, direction: Array, lengths: tuple[float, ...]) -> None:
+        """Take the first step that descends. What would change sign on the way stops at zero."""
+        coef, charges = self.coef, self.charges
+        for length in lengths:
+            target = coef + length * direction
+            agreement = target * coef
+            if charges.is_grouped:
+                sums = np.add.reduceat(agreement.sum(axis=1), charges.starts[:-1])
+                agreement = np.repeat(sums, np.diff(charges.starts))[:, None]
+            target = charges.balanced(target * ((agreement > 0) | (self.tangent.kink == 0)))
+            change, commit = self._weigh(target - coef)
+            if change + charges.rise(self.tangent, coef, target) < 0:
+                commit()
+                coef[:] = target
+                return
+
+
+@final
+class MatrixModel(Model):
+    """The Hessian is by column and then by coordinate."""
+
+    _n_rounds = 30
+
+    def __init__(
+        self,
+        charges: Charges,
+        tangent: Tangent,
+        coef: Array,
+        gradient: Array,
+        allowed: Array,
+        matrix: Array,
+    ) -> None:
+        super().__init__(
+            charges, tangent, coef, gradient, matrix.diagonal().reshape(coef.shape), allowed
+        )
+        self._matrix = matrix
+        empty = _NO_INDICES, _NO_INDICES, np.empty(0), _NO_MATRIX
+        self._columns = Columns(*empty, np.ascontiguousarray(charges.coordinates), np.empty(0))
+
+    def _descend(self, number: int) -> bool:
+        # About as many sweeps as a leap costs.
+        count = 12 + min(2_000_000 // self.coef.size**2, 100)
+        return sweep(self._blocks, self._matrix, self._columns, self._scratch, 0, count) <= 1
+
+    def _weigh(self, step: Array) -> tuple[float, Callable[[], None]]:
+        gradient, change = self._blocks.gradient, (self._matrix @ step.ravel()).reshape(step.shape)
+
+        def commit() -> None:
+            gradient[:] += change
+
+        return float(np.vdot(step, gradient + change / 2)), commit
+
+    def _leap(self) -> None:
+        """Newton's step on the coefficients that are not at a kink."""
+        coef, charges, (kink, ridge) = self.coef, self.charges, self.tangent
+        sizes = charges.sizes(coef) + 0 * coef
+        if not len(free := np.flatnonzero((sizes > 0) | (kink == 0))):
+            return
+        values, sizes, kink, ridge = (a.ravel()[free] for a in (coef, sizes, kink, ridge))
+        units, owners = values / (sizes + (sizes == 0)), charges.owners[free // coef.shape[1]]
+        matrix = self._matrix[free][:, free]
+        diagonal, is_together = matrix.diagonal() + ridge, owners[:, None] == owners
+        if charges.is_grouped:
+            bends = kink / (sizes + (sizes == 0))
+            matrix -= is_together * np.outer(bends * units, units)
+            diagonal = diagonal + bends * (1 - units**2)
+        matrix.flat[:: len(free) + 1] = diagonal * (1 + 1e-11) + 1e-200
+        if charges.is_zero_sum:  # A stiff spring holds each line's sum.
+            lines = free // coef.shape[1]
+            matrix += is_together * (1e4 * np.bincount(lines, diagonal)[lines])
+        slopes = self._blocks.gradient.ravel()[free] + kink * units + ridge * values
+        direction = np.zeros_like(coef)
+        direction.flat[free] = step = -solve_factored(cholesky(matrix), slopes)
+        is_turning = (kink > 0) & (values * step < 0)
+        first = (
+            1.0 if charges.is_grouped else (-values[is_turning] / step[is_turning]).min(initial=1)
+        )
+        lengths = [length for length in (1, 0.3, 0.1) if length > first]
+        self._try(direction, (*lengths, first * (1 + 1e-9), first / 4, first / 30))
+
+
+@final
+class ColumnModel(Model):
+    """X is in CSC form, and has the unpenalised columns too."""
+
+    _n_rounds = 40
+
+    def __init__(
+        self,
+        charges: Charges,
+        tangent: Tangent,
+        coef: Array,
+        gradient: Array,
+        allowed: Array,
+        X: Matrix,
+        squares: Matrix,
+        curvature: Curvature,
+        damping: Array,
+    ) -> None:
+        code, (weights, pivots) = np.ascontiguousarray(charges.coordinates), curvature
+        diagonals, k = weights @ code**2, len(code)
+        if pivots is not None:
+            centres = pivots @ code
+            diagonals += centres * (centres * weights.sum(axis=1)[:, None] - 2 * weights @ code)
+        metric = squares.T @ np.maximum(diagonals, 0) + damping[:, None]
+        super().__init__(charges, tangent, coef, gradient, metric, allowed)
+        rows = np.zeros((len(weights), 3 * k if k > 1 else 2))
+        rows[:, k : 2 * k], rows[:, 2 * k :] = weights, 0 if pivots is None else pivots
+        indptr, indices = (a.astype(np.int32, copy=False) for a in (X.indptr, X.indices))
+        self._columns = Columns(indptr, indices, X.data, rows, code, damping)
+        self._X, self._curvature, self._trail = X, curvature, np.empty((_MEMORY + 1, coef.size))
+
+    def _descend(self, number: int) -> bool:
+        self._trail[0], worst = self.coef.ravel(), np.inf
+        for index in range(_MEMORY):
+            threads.stop_if_abandoned()
+            # Only a round's first sweep visits the groups that are zero.
+            turn = 4 * number if index == 0 else 1
+            worst = sweep(self._blocks, _NO_MATRIX, self._columns, self._scratch, turn, 1)
+            self._trail[index + 1] = self.coef.ravel()
+            if worst <= 1.01 and (index == 0 or number == 0):
+                break
+        return worst <= 1.01
+
+    def _weigh(self, step: Array) -> tuple[float, Callable[[], None]]:
+        columns, gradient = self._columns, self._blocks.gradient
+        moves = self._X @ (step @ columns.coordinates.T)
+        slopes, pushes = columns.rows[:, : moves.shape[1]], self._curvature.times(moves)
+        damped = columns.damping[:, None] * step
+
+        def commit() -> None:
+            slopes[:] += pushes
+            gradient[:] += damped
+
+        return float(
+            np.vdot(step, gradient + damped / 2) + np.sum(moves * (slopes + pushes / 2))
+        ), commit
+
+    def _leap(self) -> None:
+        """The mixture of recent points whose steps most nearly cancel."""
+        steps = np.diff(self._trail, axis=0)
+        products = steps @ steps.T
+        products.flat[:: _MEMORY + 1] += 1e-12 * products.trace() + 1e-300
+        shares = np.linalg.solve(products / products.trace(), np.ones(_MEMORY))
+        mixture = shares / shares.sum() @ self._trail[1:]
+        self._try(mixture.reshape(self.coef.shape) - self.coef, (1, 0.4))

@@ -1,0 +1,119 @@
+"""Proximal Newton on a working set. Kinks in the loss are met by the method of multipliers.
+
+A concave penalty is replaced by its tangent at every step, which lies above it, so steps descend.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polymargin.arrays import Array
+from polymargin.charges import Charges, Tangent
+from polymargin.risks import Rounding
+from polymargin.solvers.proximal.restricted import Point, Restricted
+
+BLUNT = 1.0
+# Sweeps over columns slow down as kinks sharpen. A factorised matrix hardly does.
+_SHARPEST_MATRIX, _SHARPEST_COLUMNS = 1e5, 30.0
+_PATIENCE = 60
+
+
+@dataclass
+class Newton:
+    """Where the method has got to. It can go on from there at another alpha."""
+
+    loss: Restricted
+    point: Point
+    rounding: Rounding
+    typical_slope: float  # Of a row's loss, before any feature is used.
+    caution: float = 0.01  # A step moves margins by at most about the inverse of this.
+    n_iter: int = 0
+
+    @property
+    def leniency(self) -> float:
+        """The violation that goes with a gap of 1. A smooth loss's error is about its square."""
+        return 1.0 if self.loss.problem.risk.has_kink else 10.0
+
+    def objective(self, charges: Charges, alpha: float) -> float:
+        return self.point.value + charges.value(self.point.coef, alpha)
+
+    def run(self, alpha: float, tol: float, max_iter: int) -> float:
+        """Step until the gap is within `tol`, and return it.
+
+        The gap is the worst violation of the optimality conditions, as a share of the penalty's
+        slope, plus what rounding the kinks hides.
+        """
+        charges, best, n_idle, gain = self.loss.charges, np.inf, 0.0, np.inf
+        has_kink, floor = self.loss.problem.risk.has_kink, self.typical_slope * self.loss.spreads
+        while True:
+            point, tangent = self.point, charges.tangent(self.point.coef, alpha)
+            violations = charges.violations(point.coef, point.gradient, tangent)
+            kinks = np.minimum(tangent.kink.max(axis=1), floor)
+            scales = self.leniency * (kinks + floor * np.where(kinks > 0, 1e-4, 0.02))
+            residual, objective = float((violations / scales).max()), self.objective(charges, alpha)
+            slack = point.slack / max(objective, 1e-8)
+            if (gap := residual + slack) < 0.9 * best:
+                best, n_idle = gap, 0
+            n_idle += 1 if gain < 1e-3 * tol * objective else 0.1
+            if gap <= tol or self.n_iter >= max_iter or n_idle > _PATIENCE:
+                return gap
+            if (
+                has_kink
+                and gain == np.inf
+                and self.rounding.sharpness > 10 * BLUNT
+                and residual > 0.02
+            ):
+                self._anchor(10 * BLUNT)  # The optimum has moved, and sharp kinks would hide it.
+                gain = objective
+            elif slack > tol / 2 and (gain <= 0.1 * point.travel or residual <= tol / 2):
+                sharpest = _SHARPEST_MATRIX if self.loss.has_matrix else _SHARPEST_COLUMNS
+                self._anchor(min(3 * self.rounding.sharpness, sharpest))
+                gain, best = objective, max(best, gap)
+                self.n_iter += residual <= tol / 2
+            else:
+                accuracy = max((0.03 if self.loss.has_matrix else 0.1) * residual, 0.2 * tol)
+                pull = float((violations / self.loss.spreads).max())
+                gain = self._step(alpha, tangent, pull, accuracy * scales)
+
+    def _anchor(self, sharpness: float) -> None:
+        anchors = tuple(map(np.concatenate, zip(*self.point.multipliers, strict=True)))
+        self.rounding = Rounding(sharpness, anchors)
+        self.point = self.loss.at(self.point.coef, self.rounding)
+
+    def _step(self, alpha: float, tangent: Tangent, pull: float, allowed: Array) -> float:
+        """Returns the gain that the step promised."""
+        point, charges, self.n_iter = self.point, self.loss.charges, self.n_iter + 1
+        damping = (
+            1e-12
+            if self.loss.problem.risk.is_quadratic and self.caution < 1
+            else self.caution * pull
+        )
+        target = self.loss.model(point, tangent, damping, allowed).minimum()
+        step, rise = target - point.coef, charges.rise(tangent, point.coef, target)
+
+        def derivative_at(there: Point) -> float:
+            """A tangent lies below its chord along the step, so the chord stands in for it."""
+            if not charges.is_curved:
+                return float(np.vdot(there.gradient, step)) + rise
+            nearby = charges.tangent(there.coef, alpha), there.coef, there.coef + 1e-6 * step
+            return float(np.vdot(there.gradient, step)) + 1e6 * charges.rise(*nearby)
+
+        if not (slope := derivative_at(point)) < 0:
+            self.caution = min(10 * self.caution, 1e6)
+            return 0.0
+        low, high, length = (0.0, slope), (1.0, np.inf), 1.0
+        for _ in range(20):
+            self.point = self.loss.at(
+                target if length == 1 else point.coef + length * step, self.rounding
+            )
+            derivative = derivative_at(self.point)
+            if derivative <= -0.3 * slope and (length == 1 or derivative >= 0.5 * slope):
+                break
+            low, high = (
+                ((length, derivative), high) if derivative < 0 else (low, (length, derivative))
+            )
+            length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.8)
+        self.caution = float(
+            np.clip(self.caution * (0.3 if length == 1 else 3 / length**0.5), 1e-3, 1e6)
+        )
+        return -slope

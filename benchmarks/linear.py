@@ -86,7 +86,7 @@ def _ridge_contest(
     seconds, best = enter(ours.set_params(kernel="linear", alpha=alpha, standardize=False))
     for name, peer in peers.items():
         for tol in 1e-4, 1e-6, 1e-8:
-            time, objective = within_limit(partial(enter, peer(tol=tol)))
+            time, objective = within_limit(partial(enter, peer(tol=tol)), seconds)
             if objective is None or objective <= best * (1 + 1e-4) or job == "hinge":
                 break
         entries[name] = Entry(
@@ -122,6 +122,7 @@ def _adelie(X: Any, y: np.ndarray, lambdas: np.ndarray) -> tuple[float, list]:
     k, p = y.max() + 1, X.shape[1]
     family = adelie.glm.multinomial(np.eye(k)[y]) if k > 2 else adelie.glm.binomial(y * 1.0)
     X = adelie.matrix.sparse(X.tocsc(), n_threads=2) if sparse.issparse(X) else np.asfortranarray(X)
+    counts = (1, 2) if len(y) * p < 10**7 else (2,)  # Threads slow it down on small problems.
     # Its multinomial loss is divided by k, and its groups are weighted by the root of k.
     options = {
         "lmda_path": lambdas / (k**1.5 if k > 2 else 1),
@@ -129,7 +130,7 @@ def _adelie(X: Any, y: np.ndarray, lambdas: np.ndarray) -> tuple[float, list]:
         "progress_bar": False,
     }
     seconds, state = min(
-        (timed(partial(adelie.grpnet, X, family, n_threads=n, **options)) for n in (1, 2)),
+        (timed(partial(adelie.grpnet, X, family, n_threads=n, **options)) for n in counts),
         key=lambda found: found[0],
     )
     return seconds, [state.betas[-1].toarray().reshape(p, -1).T, state.intercepts[-1]]
@@ -181,7 +182,7 @@ def _path_contest(X: Any, y: np.ndarray) -> Contest:
     peers = {"glmnet": HAS_R and _glmnet, "adelie": find_spec("adelie") and _adelie}
     peers["skglm"] = k == 2 and find_spec("skglm") and _skglm
     entries = {
-        name: enter(*within_limit(partial(peer, X, y, lambdas)))
+        name: enter(*within_limit(partial(peer, X, y, lambdas), seconds))
         for name, peer in peers.items()
         if peer
     }

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-LIMIT = 60.0  # Seconds, after which a slow peer is stopped.
 HAS_R = shutil.which("Rscript") is not None
 _R_SCRIPT = """
 suppressMessages(library({package}))
@@ -82,8 +81,9 @@ def timed_in_r(
     return float(first), np.loadtxt(lines)
 
 
-def within_limit(action: Callable[[], tuple[float, Any]]) -> tuple[float, Any]:
-    """A timed action's result, or the limit and None if it takes longer."""
+def within_limit(action: Callable[[], tuple[float, Any]], ours: float) -> tuple[float, Any]:
+    """A peer's timed result, or a time limit and None. The limit is over twice our own time."""
+    limit = max(20.0, np.ceil(2.2 * ours))
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
@@ -93,15 +93,13 @@ def within_limit(action: Callable[[], tuple[float, Any]]) -> tuple[float, Any]:
 
     (child := context.Process(target=work)).start()
     sender.close()
-    if receiver.poll(LIMIT + 10):  # The rest is for handing over the data.
+    if receiver.poll(limit + 8):  # The rest is for handing over the data.
         return receiver.recv()
     os.killpg(child.pid, signal.SIGKILL)
-    return LIMIT, None
+    return limit, None
 
 
 def duration(seconds: float) -> str:
-    if seconds == LIMIT:
-        return f"over {LIMIT:g} s"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
@@ -111,7 +109,10 @@ def show(suite: str, target: str, contests: Iterable[tuple[str, Contest]]) -> No
     print("| --- " * 7 + "|")
     for name, (title, ours, peers) in contests:
         fastest = min(peers.values(), default=Entry(np.nan, ""))
-        times = ", ".join(f"{peer} {duration(entry.seconds)}" for peer, entry in peers.items())
+        times = ", ".join(
+            f"{peer} {'over ' * (entry.quality == 'stopped')}{duration(entry.seconds)}"
+            for peer, entry in peers.items()
+        )
         speed_up = fastest.seconds / ours.seconds
         ratio = f"**{speed_up:.{2 if speed_up < 1 else 1}f}×**" if peers else ""
         cells = name, title, duration(ours.seconds), times, ratio, ours.quality, fastest.quality

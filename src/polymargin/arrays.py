@@ -21,6 +21,12 @@ def stays_sparse(matrix: Matrix) -> bool:
     return bool(sparse.issparse(matrix) and is_large and matrix.nnz < n_cells / 8)
 
 
+def row_blocks(matrix: Array) -> list[slice]:
+    """Runs of rows that fit in the cache, and that repay a thread."""
+    step = max(2**17 // max(matrix.shape[1], 1), 16)
+    return [slice(start, start + step) for start in range(0, len(matrix), step)]
+
+
 def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
     if not sparse.issparse(matrix):
         return matrix * factors

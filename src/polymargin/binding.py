@@ -66,7 +66,10 @@ class _Leaf:
 
 
 class Binding:
-    """`X` is the training rows under `scalings`, side by side, and `working` is a kernel of it."""
+    """`X` is the training rows under `scalings`, side by side, and `working` is a kernel of it.
+
+    The rows that it is given may be overwritten.
+    """
 
     def __init__(
         self, kernel: Kernel, X: Matrix, weights: Array, columns: tables.Columns, standardize: bool
@@ -124,7 +127,10 @@ class Binding:
             is_number = ~columns.is_indicator[slice(None) if cells is None else cells]
             scaling = Scaling.learn(X, weights, cells, scales & is_number, centres)
             self._slabs[key] = self._add(scaling)
-            self._views[self._slabs[key]] = scaling, scaling.apply(X)
+            self._views[self._slabs[key]] = (
+                scaling,
+                scaling.apply(X, overwrite=len(leaves(self._kernel)) == 1),
+            )
         scaling, view = self._views[slab := self._slabs[key]]
         origin = (
             scaling.mean * scaling.factor

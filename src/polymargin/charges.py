@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin import binding, penalties, tables
-from polymargin.arrays import Array, run_starts
+from polymargin.arrays import Array, run_starts, squared_norms
 from polymargin.risks import Multinomial, Risk
 
 
@@ -34,9 +34,17 @@ class Charges:
 
     @classmethod
     def of(
-        cls, penalty: penalties.Penalty, columns: tables.Columns, cells: Array | None, risk: Risk
+        cls,
+        penalty: penalties.Penalty,
+        columns: tables.Columns,
+        cells: Array | None,
+        risk: Risk,
+        classes: Array,
     ) -> "Charges":
-        """`cells` are the columns of the encoded matrix that the model uses, if not all."""
+        """`cells` are the columns of the encoded matrix that the model uses, if not all.
+
+        `classes` is the caller's code for each margin, by which the simplex's vertices are dealt.
+        """
         sources = np.repeat(np.arange(len(columns.widths)), columns.widths)
         sources = sources if cells is None else sources[cells]
         factors, owners = _factors(penalty.factors, columns)[sources], np.arange(len(sources))
@@ -45,13 +53,24 @@ class Charges:
             _, firsts, owners = np.unique(labels, return_index=True, return_inverse=True)
             if (factors != factors[firsts][owners]).any():
                 raise ValueError("The columns of one group must have the same penalty factor.")
+        # One coefficient is a group already.
+        is_grouped &= risk.n_margins > 1 or owners.max() + 1 < len(owners)
+        owners = owners if is_grouped else np.arange(len(owners))
         k, ratio = risk.n_margins, risk.norm_ratio
         if is_grouped or penalty.on == "simplex" or ratio == 1:
-            return cls(penalty, owners, factors, is_grouped, risk.code * np.sqrt(ratio), False, 1.0)
+            code = risk.code * np.sqrt(ratio)
+            if not (is_grouped or ratio == 1 or isinstance(penalty, penalties.L2)):
+                code = code[np.argsort(np.argsort(classes))]
+            return cls(penalty, owners, factors, is_grouped, code, False, 1.0)
         # The multinomial ignores a common shift, and so its lasso is glmnet's.
         return cls(
             penalty, owners, factors, False, np.eye(k), not isinstance(risk, Multinomial), 1 / ratio
         )
+
+    @classmethod
+    def ridge(cls, width: int, risk: Risk) -> "Charges":
+        code = risk.code * np.sqrt(risk.norm_ratio)
+        return cls(penalties.L2(), np.arange(width), np.ones(width), False, code, False, 1.0)
 
     def relaxed(self) -> "Charges":
         """The lasso with the same groups and factors."""
@@ -59,7 +78,7 @@ class Charges:
 
     def on(self, columns: Array, n_free: int) -> "Charges":
         """On these columns, which come in whole groups, and then some that are unpenalised."""
-        owners = np.append(self.owners[columns], -1 - np.arange(n_free))
+        owners = np.append(self.owners[columns], len(self.owners) + np.arange(n_free))
         return replace(
             self, owners=owners, factors=np.append(self.factors[columns], np.zeros(n_free))
         )
@@ -77,8 +96,7 @@ class Charges:
     @cached_property
     def _counts(self) -> Array:
         """By column: how many its group has."""
-        places = self.owners - self.owners.min()
-        return np.bincount(places)[places, None]
+        return np.asarray(self._group_sums(np.ones(len(self.owners)))[:, None])
 
     @cached_property
     def rates(self) -> Array:
@@ -87,17 +105,13 @@ class Charges:
 
     @cached_property
     def _has_wide_groups(self) -> bool:
-        return bool(self._counts.max() > 1)
+        return self.is_grouped and not np.diff(np.sort(self.owners)).all()
 
     def sizes(self, coef: Array) -> Array:
         """By coefficient or, if grouped, the group's on each of its lines."""
         if not self.is_grouped:
             return np.abs(coef)
-        squares = np.einsum("ij,ij->i", coef, coef)
-        if self._has_wide_groups:
-            places = self.owners - self.owners.min()
-            squares = np.bincount(places, squares)[places]
-        return np.sqrt(squares)[:, None]
+        return np.sqrt(self._group_sums(squared_norms(coef)))[:, None]
 
     def total(self, by_size: Array) -> float:
         return float((by_size / self._counts if self._has_wide_groups else by_size).sum())
@@ -105,7 +119,7 @@ class Charges:
     def value(self, coef: Array, alpha: float) -> float:
         value = self.total(self.penalty.value(self.sizes(coef), alpha * self.rates))
         if ridge := self.penalty.ridge * self.ridge_unit * alpha:
-            value += ridge / 2 * float(self.factors @ np.einsum("ij,ij->i", coef, coef))
+            value += ridge / 2 * float(self.factors @ squared_norms(coef))
         return value
 
     @cached_property
@@ -135,6 +149,11 @@ class Charges:
             self.total(kinks) + float(np.vdot(tangent.ridge * (after + before), after - before)) / 2
         )
 
+    def derivative(self, coef: Array, step: Array, alpha: float) -> float:
+        """Along a step, for a penalty without kinks."""
+        (kink, ridge), sizes = self.tangent(coef, alpha), self.sizes(coef)
+        return float(np.vdot(coef * (ridge + kink / (sizes + (sizes == 0))), step))
+
     def pulls(self, gradient: Array) -> Array:
         """By column: the least kink that would hold its group at zero."""
         if self.is_zero_sum:
@@ -150,6 +169,23 @@ class Charges:
         if self.is_zero_sum:
             return np.maximum((push - leeway).max(axis=1) - (push + leeway).min(axis=1), 0) / 2
         return np.asarray((self.sizes(push) - leeway).max(axis=1, initial=0))
+
+    def whole_groups(self, is_chosen: Array) -> Array:
+        """With the rest of each chosen column's group."""
+        return np.isin(self.owners, self.owners[is_chosen]) if self._has_wide_groups else is_chosen
+
+    def stopped(self, start: Array, end: Array, is_free: Array | None = None) -> Array:
+        """`end`, with zeros where the way from `start` begins at zero or crosses it."""
+        agreement = start * end
+        if self.is_grouped:
+            agreement = self._group_sums(agreement.sum(axis=1))[:, None]
+        is_free = self.rates == 0 if is_free is None else is_free
+        return self.balanced(end * ((agreement > 0) | is_free))
+
+    def _group_sums(self, by_column: Array) -> Array:
+        if not self._has_wide_groups:
+            return by_column
+        return np.bincount(self.owners, by_column)[self.owners]
 
     def balanced(self, coef: Array) -> Array:
         """With each line summing to zero, if it must, and its zeros kept."""

@@ -46,3 +46,9 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a step of `compiled` loops. Keep it in their file, or their cache goes stale."""
     return cast(Function, njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def reordered(function: Function) -> Function:
+    """As `inlined`, for a step whose sums may be taken in any order, and so in vectors."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
+    return cast(Function, njit(function, no_cpython_wrapper=True, **options))

@@ -44,6 +44,10 @@ class Loss(parts.Part, ABC):
         step = 1e-6 * (1 + np.abs(margin))
         return (self.slope(margin + step) - self.slope(margin - step)) / (2 * step)
 
+    def derivatives(self, margin: Array) -> tuple[Array, Array, Array]:
+        """l, l′ and l″ at once, for a loss in which they share work."""
+        return self.value(margin), self.slope(margin), self.curvature(margin)
+
     @property
     def has_kink(self) -> bool:
         """Whether the slope changes too abruptly for Newton's method, which then uses `prox`."""
@@ -197,8 +201,13 @@ class Logistic(Loss):
         return -1 / (1 + np.exp(np.minimum(margin, 700)))
 
     def curvature(self, margin: Array) -> Array:
-        odds = np.exp(-np.abs(margin))
-        return odds / (1 + odds) ** 2
+        return self.derivatives(margin)[2]
+
+    def derivatives(self, margin: Array) -> tuple[Array, Array, Array]:
+        below, odds = np.minimum(margin, 0), np.exp(-np.abs(margin))
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        return np.log1p(odds) - below, -np.maximum(rarer, likelier * (margin < 0)), rarer * likelier
 
 
 @final

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from polymargin.arrays import Array, Matrix, run_numbers, run_starts
+from polymargin.arrays import Array, Matrix, run_starts
 
 _FEW_CELLS = 25
 
@@ -42,17 +42,18 @@ class Sample:
         """
         X = _fingerprints(X) if sparse.issparse(X) else X
         kept = np.flatnonzero(weights > 0)
-        keys = _sort_keys(X[kept] if len(kept) < len(X) else X)
-        order = np.argsort(keys, kind="stable")
-        points = np.empty(len(kept), np.intp)
-        points[order] = run_numbers(run_starts(keys[order]))
+        points = _ranks(X, kept)
         classes = _class_order(points, codes[kept])
         label_of = np.zeros(codes.max() + 1, np.intp)
         label_of[classes] = np.arange(len(classes))
         pairs = points * len(classes) + label_of[codes[kept]]
         if targets is not None:
             pairs = pairs * len(kept) + np.unique(targets[kept], return_inverse=True)[1]
-        _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+        if points.max() + 1 == len(kept):  # All differ.
+            firsts, inverse = np.empty_like(points), points
+            firsts[points] = np.arange(len(kept))
+        else:
+            _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
         if keep_order:
             firsts, inverse = np.unique(firsts[inverse], return_inverse=True)
         owners = np.full(len(X), -1)
@@ -133,7 +134,8 @@ def typical_weight(keys: Array, responses: Array, weights: Array) -> tuple[float
 def _class_order(points: Array, codes: Array) -> Array:
     """The codes that occur, in the dictionary order of their classes' sorted points."""
     n_points = len(points)
-    owners, places = np.divmod(np.unique(codes * n_points + points), n_points)
+    cells = np.sort(codes * n_points + points)
+    owners, places = np.divmod(cells[run_starts(cells)[:-1]], n_points)
     starts = run_starts(owners)
     words = [run.astype(">u8").tobytes() for run in np.split(places, starts[1:-1])]
     return owners[starts[sorted(range(len(words)), key=words.__getitem__)]]
@@ -147,6 +149,28 @@ def _fingerprints(X: Matrix) -> Array:
         cells = (cells ^ (cells >> np.uint64(29))) * (2 * salts[X.indices] + 1)
     sums = np.diff(np.append(np.uint64(0), np.cumsum(cells))[X.indptr])
     return np.column_stack(np.divmod(sums >> np.uint64(2), np.uint64(2**31))).astype(np.float64)
+
+
+def _ranks(X: Array, rows: Array) -> Array:
+    """Of these rows in dictionary order, where equal ones share a rank.
+
+    Later columns are read only for the rows that still tie, in ever wider batches.
+    """
+    first = X[rows, 0]
+    order = np.argsort(first)
+    first = first[order]
+    is_new, done = np.append(True, (first[1:] != first[:-1]) & ~np.isnan(first[:-1])), 1
+    while done < X.shape[1] and len(
+        tied := np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
+    ):
+        batch = X[rows[order[tied]], done : 16 * done]
+        keys = _sort_keys(np.column_stack([np.cumsum(is_new)[tied], batch]))
+        moves = np.argsort(keys, kind="stable")
+        order[tied], keys, done = order[tied[moves]], keys[moves], 16 * done
+        is_new[tied[1:]] = keys[1:] != keys[:-1]
+    ranks = np.empty(len(rows), np.intp)
+    ranks[order] = np.cumsum(is_new) - 1
+    return ranks
 
 
 def _sort_keys(X: Array) -> Array:

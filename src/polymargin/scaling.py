@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from polymargin.arrays import Array, Matrix, dense, scale_columns, stays_sparse
+from polymargin import threads
+from polymargin.arrays import Array, Matrix, dense, row_blocks, scale_columns, stays_sparse
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,31 @@ class Scaling:
     def width(self) -> int:
         return 1 if self.is_summed else len(self.factor)
 
-    def apply(self, X: Matrix) -> Matrix:
+    def on(self, chosen: Array) -> "Scaling":
+        """For some of its results."""
+        columns = chosen if self.columns is None else self.columns[chosen]
+        return Scaling(
+            self.mean[chosen], self.centre[chosen], self.factor[chosen], columns, self.is_sparse
+        )
+
+    def apply(self, X: Matrix, *, overwrite: bool = False) -> Matrix:
         X = X if self.columns is None else X[:, self.columns]
         if self.is_sparse:
             scaled = scale_columns(sparse.csr_array(X), self.factor)
             missing = np.isnan(scaled.data)
             scaled.data[missing] = (self.mean * self.factor)[scaled.indices[missing]]
             return scaled
-        scaled = np.subtract(dense(X), self.centre, order="C")
-        with np.errstate(over="ignore"):
-            scaled *= self.factor
-        np.copyto(scaled, (self.mean - self.centre) * self.factor, where=np.isnan(scaled))
+        X = dense(X)
+        scaled = X if overwrite and X.flags.c_contiguous else np.empty(X.shape)
+
+        def fill(rows: slice) -> None:
+            part = np.subtract(X[rows], self.centre, out=scaled[rows])
+            with np.errstate(over="ignore"):
+                part *= self.factor
+            if (is_missing := np.isnan(part)).any():
+                np.copyto(part, (self.mean - self.centre) * self.factor, where=is_missing)
+
+        threads.run(fill, row_blocks(X))
         return scaled.sum(axis=1, keepdims=True) if self.is_summed else scaled
 
 
@@ -68,33 +83,38 @@ def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
 
 
 def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
-    missing = np.isnan(X)
-    has_missing = missing.any()
-    totals = np.maximum(weights @ ~missing, 1e-300) if has_missing else weights.sum()
-    # Measuring from an observed value makes a constant column exactly zero.
-    origin = (
-        np.nan_to_num(X[missing.argmin(axis=0), np.arange(X.shape[1])]) if has_missing else X[0]
-    )
-    deviations = X - origin
-    deviations[missing] = 0
-    shift = weights @ deviations / totals
-    deviations -= shift
-    deviations[missing] = 0
-    return origin + shift, np.sqrt(weights @ np.square(deviations, out=deviations) / totals)
+    # Measuring from an observed value makes a constant column exactly zero, and loses few digits.
+    origin = X[weights.argmax()].copy()
+    for column in np.flatnonzero(np.isnan(origin)):
+        origin[column] = np.nan_to_num(X[np.isnan(X[:, column]).argmin(), column])
+
+    def sums(rows: slice) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations, own = X[rows] - origin, weights[rows]
+            totals, first = np.full(len(origin), own.sum()), own @ deviations
+            if np.isnan(first).any():
+                totals = own @ ~np.isnan(deviations)
+                first = own @ np.nan_to_num(deviations, copy=False)
+            return np.array([totals, first, own @ np.square(deviations, out=deviations)])
+
+    totals, first, second = sum(threads.run(sums, row_blocks(X)), np.zeros((3, len(origin))))
+    shift = first / (totals := np.maximum(totals, 1e-300))
+    return origin + shift, np.sqrt(np.maximum(second / totals - shift**2, 0))
 
 
 def _sparse_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
-    cells = X.tocoo()
-    is_known, values = ~np.isnan(cells.data), np.nan_to_num(cells.data)
-
     def sums(terms: Array) -> Array:
-        return np.bincount(cells.col, weights[cells.row] * terms, X.shape[1])
+        return np.asarray(weights @ sparse.csr_array((terms, X.indices, X.indptr), shape=X.shape))
 
-    totals = np.maximum(weights.sum() - sums(~is_known), 1e-300)
-    mean = sums(values) / totals
-    is_full = np.bincount(cells.col, minlength=X.shape[1]) == X.shape[0]
-    zeros = np.where(is_full, 0, totals - sums(is_known))
-    spread = np.sqrt((sums(is_known * (values - mean[cells.col]) ** 2) + zeros * mean**2) / totals)
+    is_missing = np.isnan(X.data)
+    values = np.where(is_missing, 0, X.data) if is_missing.any() else X.data
+    totals = np.maximum(weights.sum() - (sums(is_missing) if is_missing.any() else 0), 1e-300)
+    mean, zeros = sums(values) / totals, totals - sums(~is_missing)
+    deviations = mean[X.indices]
+    deviations -= values
+    deviations[is_missing] = 0
+    zeros[zeros < 1e-12 * totals] = 0
+    spread = np.sqrt((sums(np.square(deviations, out=deviations)) + zeros * mean**2) / totals)
     return mean, np.where(
         spread > 1e-12 * np.abs(mean), spread, 0
     )  # The rest is the sums' rounding.

@@ -174,6 +174,8 @@ class Columns:
     @cached_property
     def widths(self) -> Array:
         """How many columns of the matrix each becomes."""
+        if not any(self.levels):
+            return np.ones(len(self.levels), np.intp)
         return np.array([1 if levels is None else len(levels) for levels in self.levels])
 
     @cached_property
@@ -279,8 +281,9 @@ class Columns:
 
     def _check_finite(self, matrix: Matrix) -> None:
         values = matrix.data if sparse.issparse(matrix) else matrix
-        if np.isfinite(values).all():
-            return
+        with np.errstate(all="ignore"):
+            if np.isfinite(values.sum()):
+                return
         faults: list[tuple[Any, str, str]] = [(np.isinf, "infinity", "")]
         if not self.allows_missing:
             faults.append(

@@ -14,6 +14,7 @@ __all__ = ["Basis", "build"]
 
 # Reading an entry from memory costs about as much as computing one from this many columns.
 _WIDE = 64
+_SMALL = 100_000
 # The more columns, the more a stored entry saves, and the more memory that is worth.
 _CACHE_BYTES_PER_COLUMN = 2**22
 
@@ -22,7 +23,9 @@ def build(kernel: kernels.Kernel, X: Matrix, max_memory: int) -> Basis:
     """The basis for a kernel whose parameters are all numbers. It holds at most `max_memory`."""
     n_rows, n_columns = X.shape
     if isinstance(kernel, kernels.Linear):
-        return LinearBasis(X)
+        # With far more columns than rows, the fit lies in the span of the rows.
+        is_wide = X.size > 2 * n_rows**2 and X.size > _SMALL and 12 * n_rows**2 <= max_memory
+        return StoredBasis(LinearBasis(X).matrix()) if is_wide else LinearBasis(X)
     if isinstance(kernel, kernels.Precomputed):
         return StoredBasis(X)
     if isinstance(kernel, kernels.Gaussian) and not sparse.issparse(X):

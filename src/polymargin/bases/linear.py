@@ -41,6 +41,28 @@ class LinearBasis(Basis):
         """X′ @ coef."""
         return np.sum(self.map_blocks(lambda block, rows: block.T @ coef[rows]), axis=0)
 
+    def rough_rmatvec(self, coef: Array) -> Array:
+        """The same to about six digits, which for a large, wide X halves what is read."""
+        if not self._rough:
+            return self.rmatvec(coef)
+        scale = np.abs(coef).max() or 1.0
+        small, out = (
+            (coef / scale).astype(np.float32),
+            np.empty((coef.shape[1], self.X.shape[1]), np.float32),
+        )
+        threads.run(lambda part: np.matmul(small.T, part[1], out=out[:, part[0]]), self._rough)
+        return np.multiply(out, scale, dtype=np.float64).T
+
+    @cached_property
+    def _rough(self) -> list[tuple[slice, Array]]:
+        n_rows, width = self.X.shape
+        is_safe = self.spreads.min() > 1e-12 and self.spreads.max() < 1e12
+        if sparse.issparse(self.X) or width < n_rows or self.X.size < _BLOCK_CELLS or not is_safe:
+            return []
+        step = max(_BLOCK_CELLS // n_rows, 256)
+        parts = [slice(start, start + step) for start in range(0, width, step)]
+        return threads.run(lambda part: (part, self.X[:, part].astype(np.float32)), parts)
+
     @cached_property
     def spreads(self) -> Array:
         """Each column's root mean square, or 1 if it is zero."""
@@ -56,7 +78,20 @@ class LinearBasis(Basis):
     def take(self, columns: Array) -> Matrix:
         """X[:, columns]; in CSC form, if it is sparse."""
         is_whole = len(columns) == self.X.shape[1] and (np.diff(columns) > 0).all()
-        return self._by_column if is_whole else self._by_column[:, columns]
+        return (
+            self._by_column
+            if is_whole
+            else self._by_column[:, columns]
+            if sparse.issparse(self.X)
+            else self.X.take(columns, axis=1)
+        )
+
+    def matrix(self) -> Array:
+        """X @ X′."""
+        if sparse.issparse(self.X):
+            return dense(self.X @ self.X.T)
+        halves = np.array_split(self.X, 2, axis=1)
+        return np.asarray(np.add(*threads.run(lambda part: part @ part.T, halves)))
 
     def features(self, rows: Array) -> Array:
         return dense(self.X[rows])

@@ -60,16 +60,17 @@ class Model:
                 values[start : start + step] += self.trend[0](batch) @ self.trend[1]
         return values + self.intercept
 
-    def linear_form(self) -> tuple[Array, Array]:
+    def linear_form(self, out: Array | None = None) -> tuple[Array, Array]:
         """For the linear kernel, coefficients and an intercept in the units of X."""
-        (scaling,), coef = (
-            self.scalings,
-            np.zeros((len(self.columns.is_indicator), len(self.intercept))),
-        )
+        (scaling,), width = self.scalings, len(self.columns.is_indicator)
+        coef = np.zeros((len(self.intercept), width)) if out is None else out
         slopes = self.function.coef * scaling.factor[:, None]
         parts = [(scaling.columns, slopes)]
         if self.trend is not None and self.trend[0].function is None:
             parts.append((self.trend[0].scaling.columns, self.trend[1]))
         for columns, part in parts:
-            np.add.at(coef, np.arange(len(coef)) if columns is None else columns, part)
-        return coef.T, self.intercept - scaling.centre @ slopes
+            if columns is None:
+                coef += part.T
+            else:
+                np.add.at(coef.T, columns, part)
+        return coef, self.intercept - scaling.centre @ slopes

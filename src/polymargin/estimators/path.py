@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from polymargin import parts, threads
+from polymargin import parts, tables, threads
 from polymargin.arrays import Array
 from polymargin.estimators import validation
 from polymargin.estimators.inputs import Data, Recipe
@@ -33,8 +33,12 @@ class RegularizationPath:
     classes: Array | None
     coefs: Array | None = None
     intercepts: Array | None = None
-    feature_names: Array | None = None
     spreads: Array | None = None
+    columns: tables.Columns | None = field(default=None, repr=False)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return None if self.columns is None else self.columns.cell_names
 
     @property
     def n_features(self) -> Array | None:
@@ -114,8 +118,12 @@ def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> 
     for index, solution in zip(np.argsort(-alphas, kind="stable"), solutions, strict=True):
         objectives[index], gaps[index] = solution.objective * study.unit**2, solution.gap
         if study.is_linear:
-            model = study.model(Candidate(alphas[index], n_basis=size), solution, None)
-            coefs[index], intercepts[index] = model.linear_form()
+            used = None if study.task.charges is None else solution.support
+            whole = solution if used is None else replace(solution, support=None)
+            model = study.model(Candidate(alphas[index], n_basis=size), whole, None)
+            if used is not None:
+                model = replace(model, scalings=(model.scalings[0].on(used),))
+            intercepts[index] = model.linear_form(coefs[index])[1]
     path = RegularizationPath(alphas, objectives, gaps, None if is_regression else data.classes)
     if not study.is_linear:
         return path
@@ -124,11 +132,10 @@ def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> 
         1, scaling.factor, out=np.zeros_like(scaling.factor), where=scaling.factor > 0
     )
     outputs = 0 if is_regression else slice(None)
-    names = np.array(columns.cell_names, dtype=object)
     return replace(
         path,
         coefs=coefs[:, outputs],
         intercepts=intercepts[:, outputs],
-        feature_names=names,
+        columns=columns,
         spreads=spreads,
     )

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from polymargin import kernels, memory
-from polymargin.arrays import Array, Matrix
+from polymargin import kernels, memory, threads
+from polymargin.arrays import Array, Matrix, row_blocks
 from polymargin.bases import functions
 from polymargin.bases.thinned import ThinnedBasis
 from polymargin.binding import Binding
@@ -37,11 +37,14 @@ class Study:
         costs = costs[np.ix_(sample.classes, sample.classes)]
         risk = recipe.method.risk(data.classes[sample.classes], costs)
         settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, risk))
+        unpenalized = self._unpenalized(X, weights)
         binding = Binding(recipe.kernel, X, weights, data.columns, recipe.standardize)
         self.is_linear = isinstance(binding.working(1.0), kernels.Linear)
         charges = None
         if recipe.is_by_column:
-            charges = Charges.of(recipe.penalty, data.columns, binding.scalings[0].columns, risk)
+            charges = Charges.of(
+                recipe.penalty, data.columns, binding.scalings[0].columns, risk, sample.classes
+            )
         self.task = Task(
             binding,
             sample,
@@ -49,7 +52,7 @@ class Study:
             self._responses(sample, weights),
             class_weights,
             costs,
-            self._unpenalized(X, weights),
+            unpenalized,
             recipe.basis_selection,
             recipe.seed,
             settings,
@@ -110,7 +113,9 @@ class Study:
         if isinstance(basis := task.basis(candidate), ThinnedBasis):
             rows, coef = basis.representers, basis.whitening @ coef
         if rows is not None and isinstance(kernel, kernels.Linear):
-            rows, coef = None, task.binding.X[rows].T @ coef
+            by_row = np.zeros((len(task.weights), coef.shape[1]))
+            by_row[rows] = coef
+            rows, coef = None, task.binding.X.T @ by_row
         if rows is None:
             return None, functions.LinearFunction(self._for_caller(coef))
         order = np.argsort(task.sample.rows[rows])
@@ -148,7 +153,7 @@ class Study:
 def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
     if not recipe.is_precomputed:
         sample = Sample.of(data.X, data.codes, data.weights, data.targets)
-        return sample, data.X[sample.rows]
+        return sample, _take(data.X, sample.rows)
     # Equal rows of the kernel have equal products with any vector.
     fingerprints = np.einsum("ij,j->i", data.X, np.random.default_rng(0).random(len(data.X)))
     sample = Sample.of(
@@ -156,6 +161,18 @@ def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
     )
     is_whole = len(sample.rows) == len(data.X)
     return sample, data.X if is_whole else data.X[np.ix_(sample.rows, sample.rows)]
+
+
+def _take(X: Matrix, rows: Array) -> Matrix:
+    if not isinstance(X, np.ndarray):
+        return X[rows]
+    taken = np.empty((len(rows), X.shape[1]))
+
+    def fill(part: slice) -> None:
+        taken[part] = X[rows[part]]
+
+    threads.run(fill, row_blocks(taken))
+    return taken
 
 
 def _inner_costs(recipe: Recipe, data: Data) -> Array | None:

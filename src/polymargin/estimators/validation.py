@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -113,7 +114,7 @@ class Outcomes:
         """Those that have any weight."""
         return int(np.count_nonzero(self.class_weights))
 
-    @property
+    @cached_property
     def shares(self) -> Array:
         """Of the classes, in the training rows."""
         return np.asarray(np.bincount(self.codes, self.weights) / self.weights.sum())
@@ -152,7 +153,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
         return _encode_objects(y.tolist())
     if y.dtype.kind not in "biuUS":
         check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
+    classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
 
 
 def targets(y: Any, n_rows: int) -> Array:

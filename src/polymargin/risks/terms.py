@@ -37,7 +37,7 @@ class _Tangent(NamedTuple):
 def _touch(loss: losses.Loss, margin: Array, anchor: Array | float, sharpness: float) -> _Tangent:
     """The tangent that has the slope of the rounded loss, its Moreau envelope, at `margin`."""
     if not loss.has_kink:
-        return _Tangent(margin, loss.value(margin), loss.slope(margin), loss.curvature(margin))
+        return _Tangent(margin, *loss.derivatives(margin))
     shifted = margin + anchor / sharpness
     point = loss.prox(shifted, 1 / sharpness)
     slope, exact, bend = sharpness * (shifted - point), loss.slope(point), loss.curvature(point)

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from scipy import sparse
+
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
-from polymargin.solvers import dual, newton, primal, proximal
+from polymargin.charges import Charges
+from polymargin.solvers import coordinates, dual, newton, primal, proximal
 from polymargin.solvers.column_space import ColumnSpace
 from polymargin.solvers.descent import Descent
 from polymargin.solvers.problem import Problem, Settings, Solution
@@ -13,11 +16,16 @@ from polymargin.solvers.space import Space
 
 __all__ = ["Problem", "Settings", "Solution", "quicker_space", "smaller_space", "solve"]
 
+# Up to this many sparse rows, blocks of the kernel are small, and converge where sweeps crawl.
+_FEW_ROWS = 3000
+
 
 def solve(
     problem: Problem, basis: Basis, settings: Settings, start: Solution | None = None
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
+    if isinstance(basis, LinearBasis) and _is_tall(problem, basis, settings):
+        problem = replace(problem, charges=Charges.ridge(basis.X.shape[1], problem.risk))
     if problem.charges is not None:
         assert isinstance(basis, LinearBasis)
         solution = proximal.solve(problem, basis, settings, start)
@@ -27,6 +35,12 @@ def solve(
         solution = newton.solve(problem, quicker_space(problem, basis, settings), settings, start)
     elif isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
         solution = primal.solve(problem, basis, settings, start)
+    elif (
+        isinstance(basis, LinearBasis)
+        and sparse.issparse(basis.X)
+        and len(problem.labels) > _FEW_ROWS
+    ):
+        solution = coordinates.solve(problem, basis, settings, start)
     else:
         solution = dual.solve(problem, basis, settings, start)
     if isinstance(basis, LinearBasis) and solution.support is not None:
@@ -46,6 +60,18 @@ def quicker_space(problem: Problem, basis: Basis, settings: Settings) -> Space:
     if isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
         return ColumnSpace(problem, basis, settings)
     return RowSpace(problem, basis, settings)
+
+
+def _is_tall(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:
+    """Whether exact Hessians cost so much that the proximal solver's sampled, reused ones win."""
+    is_plain = problem.charges is None and settings.n_steps is None and not problem.risk.has_kink
+    work = basis.X.size * basis.X.shape[1] * problem.risk.code.shape[1] ** 2
+    return (
+        is_plain
+        and type(basis) is LinearBasis
+        and work > 3e7
+        and _is_narrow(problem, basis, settings)
+    )
 
 
 def _is_narrow(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:

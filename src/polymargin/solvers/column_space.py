@@ -94,8 +94,29 @@ def hessian(
             )
         return total.reshape(q * width, -1)
 
+    def by_structure(rows: Array) -> Array:
+        """A row's curvature is a diagonal, less a matrix of rank two, so one product does most."""
+        X, (weights, pivots) = features(rows), curvature.take(rows)
+
+        def lifted(lines: Array) -> Array:
+            return np.multiply(lines[:, :, None], X[:, None], order="C").reshape(len(X), -1)
+
+        grams = (lifted(weights).T @ X).reshape(len(code), -1)
+        total = ((code.T[:, None] * code.T).reshape(q * q, -1) @ grams).reshape(q, q, width, width)
+        total = total.transpose(0, 2, 1, 3).reshape(q * width, -1)
+        if pivots is None:
+            return total
+        others = weights - pivots * weights.sum(axis=1, keepdims=True) / 2
+        crossed = lifted(pivots @ code).T @ lifted(others @ code)
+        return np.asarray(total - crossed - crossed.T)
+
+    task = (
+        by_structure
+        if len(rows) and (q > 8 or (q > 1 and curvature.pivots is None)) and width < 100
+        else upper_blocks
+    )
     parts, total = _split(rows, q * max(width, q)), np.zeros((q * width, q * width))
     for first in range(0, len(parts), 4):  # Four at a time bounds the memory.
-        for part in threads.run(upper_blocks, parts[first : first + 4]):
+        for part in threads.run(task, parts[first : first + 4]):
             total += part
     return total

@@ -15,7 +15,7 @@ from polymargin import threads
 from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
-from polymargin.solvers.problem import Problem, Rows, Settings, Solution, held
+from polymargin.solvers.problem import Problem, Rows, Settings, Solution
 
 # The kinks' sharpness from cold and from a nearby solution, and its limit.
 _BLUNT, _WARM, _SHARPEST = 0.5, 2.0, 1e7
@@ -109,15 +109,7 @@ class _Lagrangian:
         return answer
 
     def lower_bound(self) -> float:
-        """The dual at the multipliers, once they are balanced."""
-        multipliers = self.multipliers.copy()
-        if not self.problem.rebalance(multipliers):
-            return 0.0
-        entries = held(multipliers)
-        amounts = multipliers.ravel()[entries]
-        rows, coef = self.problem.coef(entries, amounts)
-        reward = amounts @ self.problem.terms.target.flat[self.problem.locate(entries)[1]]
-        return float(reward - np.sum(self.basis.weights(rows, coef) ** 2) / 2)
+        return self.problem.lower_bound(self.multipliers, self.basis.weights)
 
 
 def solve(

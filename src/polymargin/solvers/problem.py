@@ -11,6 +11,7 @@ share a bound are a *group*; otherwise each term is a group of one. A group's un
 *room*, and target − m_plus + m_minus is a term's *shortfall*. Σ_i coef_i is the *imbalance*.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -108,6 +109,15 @@ class Problem:
         np.add.at(sums.ravel(), lines + self.terms.minus.ravel()[cells], -multipliers)
         coef = sums[:, :-1] - (sums[:, :-1].mean(1, keepdims=True) if self.terms.is_absolute else 0)
         return rows[starts[:-1]], coef
+
+    def lower_bound(self, multipliers: Array, weights: Callable[[Array, Array], Array]) -> float:
+        """The linear kernel's dual at these, once balanced. `weights` is X[rows]′ @ coef."""
+        if not self.rebalance(multipliers := multipliers.copy()):
+            return 0.0
+        entries = held(multipliers)
+        amounts = multipliers.ravel()[entries]
+        reward = amounts @ self.terms.target.flat[self.locate(entries)[1]]
+        return float(reward - np.sum(weights(*self.coef(entries, amounts)) ** 2) / 2)
 
     def rebalance(self, multipliers: Array) -> bool:
         """Remove a small imbalance in place, so that the dual bounds the optimum. Says if it did.

@@ -7,7 +7,7 @@ import numpy as np
 
 from polymargin.bases.linear import LinearBasis
 from polymargin.solvers.problem import Problem, Settings, Solution
-from polymargin.solvers.proximal.working_sets import Fit
+from polymargin.solvers.proximal.working_sets import Coefficients, Fit
 
 
 class Path:
@@ -36,7 +36,7 @@ class Path:
 
     def start_from(self, other: "Path") -> None:
         """Take over the coefficients of a path on other weights."""
-        self._convex.move(*other._convex.coef())
+        self._convex.move(other._convex.coef)
 
     def fork(self) -> "Path":
         twin = copy(self)
@@ -46,7 +46,13 @@ class Path:
     def at(self, alpha: float, settings: Settings) -> Fit:
         """The result is valid until the next call."""
         penalty, limits = self._charges.penalty, (settings.tol, settings.max_iter)
-        self._convex.solve(alpha if penalty.is_convex else penalty.lasso_alpha(alpha), *limits)
+        goal = alpha if penalty.is_convex else penalty.lasso_alpha(alpha)
+        # From afar, a step would overshoot the kinks of a loss, and lose sight of them.
+        while self.problem.risk.has_kink and (rung := min(self._convex.alpha, self._top) / 3) > max(
+            1.5 * goal, 1e-9 * self._top
+        ):
+            self._convex.solve(rung, 0.05, settings.max_iter)
+        self._convex.solve(goal, *limits)
         if penalty.is_convex:
             return self._convex
         fit = self._convex.under(self._charges)
@@ -58,15 +64,15 @@ class Path:
 
 def _pruned(fit: Fit, settings: Settings) -> Fit:
     """Drop the smallest coefficients, in ever smaller batches, while that lowers the objective."""
-    count = len(fit.columns) * fit.newton.point.coef.shape[1]
+    count = fit.coef.values.size
     while count:
-        (coef, free), charges = fit.coef(), fit.charges
-        sizes = charges.sizes(coef * fit.basis.spreads[:, None])
-        ranked = np.unique(sizes[(sizes > 0) & (charges.rates > 0)])
+        (columns, values), loss = fit.coef, fit.newton.loss
+        sizes, is_free = loss.charges.sizes(values * loss.spreads[:, None]), loss.charges.rates == 0
+        ranked = np.unique(sizes[(sizes > 0) & ~is_free])
         if not (count := min(count, len(ranked))):
             break
-        trial, is_kept = fit.under(charges), (sizes > ranked[count - 1]) | (charges.rates == 0)
-        trial.move(charges.balanced(coef * is_kept), free)
+        trial, kept = fit.under(fit.charges), values * ((sizes > ranked[count - 1]) | is_free)
+        trial.move(Coefficients(columns, loss.charges.balanced(kept)))
         trial.solve(fit.alpha, settings.tol, settings.max_iter)
         fit, count = (
             (trial, (count + 1) // 2) if trial.objective < fit.objective else (fit, count // 2)
@@ -75,15 +81,19 @@ def _pruned(fit: Fit, settings: Settings) -> Fit:
 
 
 def summary(fit: Fit) -> Solution:
-    """The solution, without its margins."""
-    code, own, width = fit.charges.coordinates, fit.newton.point.coef, len(fit.columns)
-    coef, free = np.zeros((fit.basis.X.shape[1], len(code))), own[width:] @ code.T
-    coef[fit.columns] = own[:width] @ code.T
+    """The solution without its margins, where `support` is the columns that have coefficients."""
+    (columns, values), code = fit.coef, fit.charges.coordinates
+    coef, free = values[: len(columns)] @ code.T, values[len(columns) :] @ code.T
     if code.shape[1] == len(code) > 1:  # The intercepts can have drifted by a common shift.
         free -= free.mean(axis=1, keepdims=True)
-    evidence = fit.alpha, fit.objective, min(fit.gap, 1.0), max(fit.newton.n_iter, 1)
+    evidence = (
+        fit.alpha,
+        float(fit.objective),
+        float(min(fit.gap, 1)),
+        int(max(fit.newton.n_iter, 1)),
+    )
     return Solution(
-        None, coef, free[0], np.empty(0), (), *evidence, free[1:] if len(free) > 1 else None
+        columns, coef, free[0], np.empty(0), (), *evidence, free[1:] if len(free) > 1 else None
     )
 
 
@@ -99,7 +109,9 @@ def solve(
             path.start_from(earlier)
     fit = path.at(problem.alpha, settings)
     found = summary(fit)
-    margins = fit.newton.loss.X @ found.coef[fit.columns] + found.intercept
+    margins = fit.newton.loss.X @ found.coef + found.intercept
     if problem.unpenalized is not None:
         margins += problem.unpenalized @ found.unpenalized_coef
-    return replace(found, margins=margins, path=path)
+    coef = np.zeros((basis.X.shape[1], problem.risk.n_margins))
+    coef[found.support] = found.coef
+    return replace(found, support=None, coef=coef, margins=margins, path=path)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import final
 
 import numpy as np
+from scipy import sparse
 
 from polymargin import threads
 from polymargin.arrays import Array, Matrix
@@ -39,15 +40,16 @@ class Model(ABC):
             coef.copy(),
             charges.starts,
         )
-        metric = np.maximum(metric, 1e-9 * metric.max(axis=1, keepdims=True) + 1e-200)
+        tops = metric.max(axis=1, keepdims=True) + 1e-200
+        metric = np.maximum(metric, 1e-9 * tops)
         if charges.is_grouped:
-            tops = np.maximum.reduceat(metric.max(axis=1), starts[:-1])
+            tops = np.maximum.reduceat(tops[:, 0], starts[:-1])
             metric[:] = np.repeat(tops, np.diff(starts))[:, None]
         shape = starts, charges.is_grouped, charges.is_zero_sum
         self._blocks = Blocks(
             self.coef, gradient.copy(), metric, tangent.kink, tangent.ridge, allowed, *shape
         )
-        self._scratch = np.empty((3, (np.diff(starts).max() + 1) * len(charges.coordinates)))
+        self._scratch = np.empty((2, np.diff(starts).max() * coef.shape[1]))
 
     def minimum(self) -> Array:
         for number in range(self._n_rounds):
@@ -72,12 +74,7 @@ class Model(ABC):
         """Take the first step that descends. What would change sign on the way stops at zero."""
         coef, charges = self.coef, self.charges
         for length in lengths:
-            target = coef + length * direction
-            agreement = target * coef
-            if charges.is_grouped:
-                sums = np.add.reduceat(agreement.sum(axis=1), charges.starts[:-1])
-                agreement = np.repeat(sums, np.diff(charges.starts))[:, None]
-            target = charges.balanced(target * ((agreement > 0) | (self.tangent.kink == 0)))
+            target = charges.stopped(coef, coef + length * direction, self.tangent.kink == 0)
             change, commit = self._weigh(target - coef)
             if change + charges.rise(self.tangent, coef, target) < 0:
                 commit()
@@ -104,8 +101,16 @@ class MatrixModel(Model):
             charges, tangent, coef, gradient, matrix.diagonal().reshape(coef.shape), allowed
         )
         self._matrix = matrix
-        empty = _NO_INDICES, _NO_INDICES, np.empty(0), _NO_MATRIX
-        self._columns = Columns(*empty, np.ascontiguousarray(charges.coordinates), np.empty(0))
+        empty = _NO_INDICES, _NO_INDICES, np.empty(0, np.float32), np.empty((0, 0), np.float32)
+        self._columns = Columns(
+            *empty, np.ascontiguousarray(charges.coordinates), np.empty(0), empty[2]
+        )
+
+    def minimum(self) -> Array:
+        if self.tangent.kink.any():
+            return super().minimum()
+        self._leap()
+        return self.coef
 
     def _descend(self, number: int) -> bool:
         # About as many sweeps as a leap costs.
@@ -128,8 +133,9 @@ class MatrixModel(Model):
             return
         values, sizes, kink, ridge = (a.ravel()[free] for a in (coef, sizes, kink, ridge))
         units, owners = values / (sizes + (sizes == 0)), charges.owners[free // coef.shape[1]]
-        matrix = self._matrix[free][:, free]
-        diagonal, is_together = matrix.diagonal() + ridge, owners[:, None] == owners
+        matrix = self._matrix.copy() if len(free) == coef.size else self._matrix[free][:, free]
+        diagonal = matrix.diagonal() + ridge
+        is_together = (charges.is_grouped or charges.is_zero_sum) and owners[:, None] == owners
         if charges.is_grouped:
             bends = kink / (sizes + (sizes == 0))
             matrix -= is_together * np.outer(bends * units, units)
@@ -151,7 +157,10 @@ class MatrixModel(Model):
 
 @final
 class ColumnModel(Model):
-    """X is in CSC form, and has the unpenalised columns too."""
+    """X is in CSC form, and has the unpenalised columns too. Sweeps read its `cells` in float32.
+
+    Their rounding only bends the model, for each step starts from the true gradient.
+    """
 
     _n_rounds = 40
 
@@ -163,7 +172,7 @@ class ColumnModel(Model):
         gradient: Array,
         allowed: Array,
         X: Matrix,
-        squares: Matrix,
+        cells: Array,
         curvature: Curvature,
         damping: Array,
     ) -> None:
@@ -172,12 +181,15 @@ class ColumnModel(Model):
         if pivots is not None:
             centres = pivots @ code
             diagonals += centres * (centres * weights.sum(axis=1)[:, None] - 2 * weights @ code)
-        metric = squares.T @ np.maximum(diagonals, 0) + damping[:, None]
+        squares = sparse.csr_array((cells**2, X.indices, X.indptr), shape=X.shape[::-1])
+        metric = squares @ np.maximum(diagonals, 0).astype(np.float32) + damping[:, None]
         super().__init__(charges, tangent, coef, gradient, metric, allowed)
-        rows = np.zeros((len(weights), 3 * k if k > 1 else 2))
+        rows = np.zeros((len(weights), 3 * k if k > 1 else 2), np.float32)
         rows[:, k : 2 * k], rows[:, 2 * k :] = weights, 0 if pivots is None else pivots
         indptr, indices = (a.astype(np.int32, copy=False) for a in (X.indptr, X.indices))
-        self._columns = Columns(indptr, indices, X.data, rows, code, damping)
+        self._columns = Columns(
+            indptr, indices, cells, rows, code, damping, np.empty(k, np.float32)
+        )
         self._X, self._curvature, self._trail = X, curvature, np.empty((_MEMORY + 1, coef.size))
 
     def _descend(self, number: int) -> bool:

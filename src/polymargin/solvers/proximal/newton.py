@@ -26,13 +26,14 @@ class Newton:
     point: Point
     rounding: Rounding
     typical_slope: float  # Of a row's loss, before any feature is used.
+    first_objective: float
     caution: float = 0.01  # A step moves margins by at most about the inverse of this.
     n_iter: int = 0
 
     @property
     def leniency(self) -> float:
         """The violation that goes with a gap of 1. A smooth loss's error is about its square."""
-        return 1.0 if self.loss.problem.risk.has_kink else 10.0
+        return 1.0 if self.loss.problem.risk.has_kink else 30.0
 
     def objective(self, charges: Charges, alpha: float) -> float:
         return self.point.value + charges.value(self.point.coef, alpha)
@@ -44,13 +45,13 @@ class Newton:
         slope, plus what rounding the kinks hides.
         """
         charges, best, n_idle, gain = self.loss.charges, np.inf, 0.0, np.inf
-        has_kink, floor = self.loss.problem.risk.has_kink, self.typical_slope * self.loss.spreads
+        has_kink = self.loss.problem.risk.has_kink
         while True:
             point, tangent = self.point, charges.tangent(self.point.coef, alpha)
             violations = charges.violations(point.coef, point.gradient, tangent)
-            kinks = np.minimum(tangent.kink.max(axis=1), floor)
-            scales = self.leniency * (kinks + floor * np.where(kinks > 0, 1e-4, 0.02))
-            residual, objective = float((violations / scales).max()), self.objective(charges, alpha)
+            objective = self.objective(charges, alpha)
+            scales = self._scales(tangent, objective, tol)
+            residual = float((violations / scales).max())
             slack = point.slack / max(objective, 1e-8)
             if (gap := residual + slack) < 0.9 * best:
                 best, n_idle = gap, 0
@@ -75,6 +76,20 @@ class Newton:
                 pull = float((violations / self.loss.spreads).max())
                 gain = self._step(alpha, tangent, pull, accuracy * scales)
 
+    def _scales(self, tangent: Tangent, objective: float, tol: float) -> Array:
+        """By column: the violation that goes with a gap of 1."""
+        # Slopes fall with the objective as classes separate.
+        slope = (
+            self.typical_slope
+            * np.clip(objective / self.first_objective, 1e-8, 1)
+            * self.loss.spreads
+        )
+        kinks, ridges = np.minimum(tangent.kink.max(axis=1), slope), tangent.ridge.min(axis=1)
+        scales = self.leniency * (kinks + slope * np.where(kinks > 0, 1e-4, 0.01))
+        # Under a ridge, half the squared gradient over its weight bounds the error.
+        bounds = np.sqrt(2 * ridges * objective / (tol * tangent.ridge.size))
+        return np.where((kinks == 0) & (ridges > 0), bounds + 1e-5 * scales, scales)
+
     def _anchor(self, sharpness: float) -> None:
         anchors = tuple(map(np.concatenate, zip(*self.point.multipliers, strict=True)))
         self.rounding = Rounding(sharpness, anchors)
@@ -89,31 +104,42 @@ class Newton:
             else self.caution * pull
         )
         target = self.loss.model(point, tangent, damping, allowed).minimum()
-        step, rise = target - point.coef, charges.rise(tangent, point.coef, target)
+        length, slope = self._search(alpha, target, charges.rise(tangent, point.coef, target))
+        growth = 0.3 if length == 1 or not slope else 3 / length**0.5
+        self.caution = float(np.clip(self.caution * growth, 1e-3, 1e4))
+        return -slope
 
-        def derivative_at(there: Point) -> float:
-            """A tangent lies below its chord along the step, so the chord stands in for it."""
-            if not charges.is_curved:
-                return float(np.vdot(there.gradient, step)) + rise
-            nearby = charges.tangent(there.coef, alpha), there.coef, there.coef + 1e-6 * step
-            return float(np.vdot(there.gradient, step)) + 1e6 * charges.rise(*nearby)
+    def _search(self, alpha: float, target: Array, rise: float) -> tuple[float, float]:
+        """Move to about the minimum on the way to `target`. Returns how far, and the first slope.
 
-        if not (slope := derivative_at(point)) < 0:
-            self.caution = min(10 * self.caution, 1e6)
-            return 0.0
+        A tangent of the penalty lies below its chord, so the chord, with its `rise`, stands in.
+        """
+        start, charges, step = self.point, self.loss.charges, target - self.point.coef
+
+        def derivative_at(point: Point) -> float:
+            own = charges.derivative(point.coef, step, alpha) if charges.is_curved else rise
+            return float(np.vdot(point.gradient, step)) + own
+
+        def merit(point: Point) -> float:
+            return point.value - point.slack - point.travel + charges.value(point.coef, alpha)
+
+        if not (slope := derivative_at(start)) < 0:
+            return 0.0, 0.0
         low, high, length = (0.0, slope), (1.0, np.inf), 1.0
         for _ in range(20):
             self.point = self.loss.at(
-                target if length == 1 else point.coef + length * step, self.rounding
+                target if length == 1 else start.coef + length * step, self.rounding
             )
             derivative = derivative_at(self.point)
-            if derivative <= -0.3 * slope and (length == 1 or derivative >= 0.5 * slope):
+            if derivative <= 0 and (length == 1 or derivative >= 0.3 * slope):
+                break
+            if (
+                0 < derivative <= -0.3 * slope
+                and merit(self.point) <= merit(start) + 1e-13 * start.value + 0.2 * length * slope
+            ):
                 break
             low, high = (
                 ((length, derivative), high) if derivative < 0 else (low, (length, derivative))
             )
-            length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.8)
-        self.caution = float(
-            np.clip(self.caution * (0.3 if length == 1 else 3 / length**0.5), 1e-3, 1e6)
-        )
-        return -slope
+            length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.7)
+        return length, slope

@@ -1,6 +1,7 @@
 """The mean loss as a function of a few columns' coefficients, and quadratic models of it."""
 
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from polymargin.solvers.column_space import hessian
 from polymargin.solvers.problem import Problem
 from polymargin.solvers.proximal.models import ColumnModel, MatrixModel, Model
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**20
 _MOST_UNKNOWNS = 2500
 # Rough times, in nanoseconds: of a step's overhead, and of one cell and margin in a sweep.
 _OVERHEAD, _SWEEP_CELL = 3e5, 1.5
@@ -56,7 +57,7 @@ class Restricted:
         (n_rows, width), (k, q) = self.X.shape, charges.coordinates.shape
         size, has_kink = len(self.spreads) * q, problem.risk.has_kink
         # With many rows, some of them give a Hessian that points the way as well.
-        self._n_sampled = min(max(60 * size, 2 * 10**8 // size**2), n_rows)
+        self._n_sampled = min(max(30 * size, 10**8 // size**2), n_rows)
         self._matrix_time = size**2 * (self._n_sampled + size) / _FLOPS_PER_NANOSECOND
         sweep_time = _SWEEP_CELL * (self.X.size + n_rows) * k
         self._pass_time = _OVERHEAD + self.X.size * (1 + k / 8) + 20 * n_rows * k
@@ -122,16 +123,16 @@ class Restricted:
 
     @cached_property
     def _compressed(self) -> tuple[Matrix, Matrix]:
-        """All the columns, and their squares."""
+        """All the columns, and their cells in float32."""
         X = sparse.hstack([sparse.csc_array(self.X), sparse.csc_array(self._null)], format="csc")
-        return X, sparse.csc_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+        return X, X.data.astype(np.float32)
 
     def _hessian(self, point: Point) -> Array:
         """A new one is made once passes have cost as much. Until then BFGS updates the last."""
         if (
             self._matrix is None
             or self.problem.risk.has_kink
-            or self._matrix[2] >= self._matrix_time
+            or self._matrix[2] >= 3 * self._matrix_time
         ):
             matrix, age = self._new_hessian(point), 0.0
         else:
@@ -159,10 +160,10 @@ class Restricted:
             return np.hstack([dense(self._by_row[some]), self._null[some]])
 
         upper = hessian(features, width, curvature, rows[::thinning], self.charges.coordinates)
-        whole = thinning * (np.triu(upper) + np.triu(upper, 1).T)
-        return np.ascontiguousarray(
-            whole.reshape(q, width, q, width).transpose(1, 0, 3, 2)
-        ).reshape(q * width, -1)
+        blocks, whole = upper.reshape(q, width, q, width), np.empty((width, q, width, q))
+        for a, b in combinations_with_replacement(range(q), 2):
+            whole[:, a, :, b] = whole[:, b, :, a] = thinning * blocks[a, :, b]
+        return whole.reshape(q * width, -1)
 
     @cached_property
     def _by_row(self) -> Matrix:

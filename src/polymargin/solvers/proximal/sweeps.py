@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.compiling import compiled, inlined
+from polymargin.compiling import compiled, inlined, reordered
 
 # A block's step descends so long as its metric is over half of the true curvature along it.
 _OVERSHOOT = 1.7
@@ -37,6 +37,7 @@ class Columns(NamedTuple):
     rows: Array  # The change in each row's slopes, its curvature's weights, and any pivots.
     coordinates: Array
     damping: Array
+    spare: Array  # For one line of margins.
 
 
 @compiled
@@ -45,7 +46,7 @@ def sweep(
 ) -> float:
     """Sweep until no step is above what is allowed. Returns the worst, as a multiple of that."""
     coef, metric, starts = blocks.coef, blocks.metric, blocks.starts
-    slopes, steps, spare, worst = scratch[0], scratch[1], scratch[2], np.inf
+    slopes, steps, spare, worst = scratch[0], scratch[1], columns.spare, np.inf
     q = coef.shape[1]
     for number in range(first, first + count):
         is_full, worst = number % 4 == 0 or worst <= 1, 0.0
@@ -93,7 +94,7 @@ def _is_zero(coef: Array, low: int, high: int) -> bool:
     return n_set == 0
 
 
-@inlined
+@reordered
 def _read(
     blocks: Blocks, columns: Columns, low: int, high: int, slopes: Array, sums: Array
 ) -> None:
@@ -105,7 +106,7 @@ def _read(
         if not len(rows):
             continue
         if k == 1:
-            total = 0.0
+            total = np.float32(0)
             for cell in range(columns.indptr[j], columns.indptr[j + 1]):
                 at = np.uint64(cell)
                 total += columns.data[at] * rows[np.uint32(columns.indices[at]), 0]
@@ -147,7 +148,7 @@ def _move(
             _push_rows(columns, j, moves)
 
 
-@inlined
+@reordered
 def _push_rows(columns: Columns, j: int, moves: Array) -> None:
     rows, k = columns.rows, len(columns.coordinates)
     if k == 1:
@@ -159,7 +160,7 @@ def _push_rows(columns: Columns, j: int, moves: Array) -> None:
     for cell in range(columns.indptr[j], columns.indptr[j + 1]):
         row, x = rows[np.uint32(columns.indices[cell])], columns.data[cell]
         slopes, weights, pivots = row[:k], row[k : 2 * k], row[2 * k :]
-        level = pull = total = 0.0
+        level, pull, total = np.float32(0), np.float32(0), np.float32(0)
         for m in range(k):
             level += pivots[m] * moves[m]
             pull += weights[m] * moves[m]

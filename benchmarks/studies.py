@@ -1,8 +1,6 @@
 """Studies of quality on public data: `python -m benchmarks.studies --data FOLDER`."""
 
 import argparse
-import subprocess
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -17,19 +15,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks import anova_studies
-from benchmarks.timing import HAS_R
+from benchmarks import anova_studies, robust_studies, sparse_studies
+from benchmarks.timing import HAS_R, run_r
 from polymargin import LikelihoodClassifier, MarginClassifier, RejectingClassifier, metrics
 
 # Rows are the truth: exon-intron, intron-exon, neither. The costs are invented.
 DNA = {"costs": np.array([[0, 2, 10], [2, 0, 10], [1, 1, 0]]), "priors": np.array([1, 1, 98]) / 100}
 GLMNET = """
-suppressMessages(library(glmnet))
-train <- read.csv("train.csv"); test <- read.csv("test.csv")
 fit <- cv.glmnet(as.matrix(train[, -1]), train[, 1], family = "multinomial",
                  type.multinomial = "grouped", foldid = seq_len(nrow(train)) %% 3 + 1)
 chances <- predict(fit, as.matrix(test), s = "lambda.min", type = "response")
-write.csv(chances[, , 1], row.names = FALSE)
+cat(fit$lambda.min, "\\n")
+write.table(chances[, , 1], row.names = FALSE, col.names = FALSE)
 """
 
 
@@ -68,11 +65,8 @@ def saved_folds(folder: Path) -> pd.DataFrame:
 
 
 def _glmnet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(np.column_stack([y, X])).to_csv(Path(folder, "train.csv"), index=False)
-        pd.DataFrame(X_test).to_csv(Path(folder, "test.csv"), index=False)
-        output = subprocess.check_output(["Rscript", "-e", GLMNET], cwd=folder, text=True)
-    return np.loadtxt(output.splitlines(), delimiter=",", skiprows=1)
+    inputs = {"train": pd.DataFrame(np.column_stack([y, X])), "test": pd.DataFrame(X_test)}
+    return run_r("glmnet", GLMNET, inputs)[1]
 
 
 def _dna_costs(
@@ -146,7 +140,14 @@ def srbct(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(lines).T
 
 
-STUDIES = {"folds": saved_folds, "dna": dna, "srbct": srbct, **anova_studies.STUDIES}
+STUDIES = {
+    "folds": saved_folds,
+    "dna": dna,
+    "srbct": srbct,
+    **anova_studies.STUDIES,
+    **sparse_studies.STUDIES,
+    **robust_studies.STUDIES,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.studies", description=__doc__)

@@ -16,11 +16,13 @@ import numpy as np
 import pandas as pd
 
 HAS_R = shutil.which("Rscript") is not None
-_R_SCRIPT = """
+_R_INPUTS = """
 suppressMessages(library({package}))
 for (file in Sys.glob("*.csv")) assign(sub(".csv", "", file), read.csv(file))
 for (file in Sys.glob("*.bin"))
     assign(sub(".bin", "", file), readBin(file, "double", file.size(file) / 8))
+"""
+_R_TIMING = """
 {setup}
 times <- c()
 while (length(times) < 4 && sum(times) < 5)
@@ -65,7 +67,12 @@ def timed_in_r(
     package: str, fit: str, answer: str, inputs: dict[str, Any], setup: str = ""
 ) -> tuple[float, np.ndarray]:
     """The time of `model <- fit` alone, and the numbers that `answer` then gives."""
-    script = _R_SCRIPT.format(package=package, setup=setup, fit=fit, answer=answer)
+    return run_r(package, _R_TIMING.format(setup=setup, fit=fit, answer=answer), inputs)
+
+
+def run_r(package: str, code: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray]:
+    """The number on the first line that the code prints, and those below it."""
+    script = _R_INPUTS.format(package=package) + code
     with tempfile.TemporaryDirectory() as folder:
         for name, value in inputs.items():
             if isinstance(value, pd.DataFrame):
@@ -73,7 +80,7 @@ def timed_in_r(
             else:
                 np.ascontiguousarray(value, float).tofile(Path(folder, f"{name}.bin"))
         # A job with threads of its own is slowed down by those of BLAS.
-        limits = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if "nthreads" in fit else {})
+        limits = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if "nthreads" in code else {})
         Path(folder, "job.R").write_text(script)
         first, *lines = subprocess.check_output(
             ["Rscript", "job.R"], cwd=folder, env=limits, text=True

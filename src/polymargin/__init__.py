@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polymargin import kernels, losses, metrics, multiclass, penalties, plot
+    from polymargin import datasets, kernels, losses, metrics, multiclass, penalties, plot
+    from polymargin.consistency import check_consistency
     from polymargin.estimators.anova import AnovaClassifier, AnovaRegressor
     from polymargin.estimators.inverse import InverseProblem
     from polymargin.estimators.likelihood import LikelihoodClassifier
+    from polymargin.estimators.local import LocalClassifier
     from polymargin.estimators.margin import MarginClassifier
     from polymargin.estimators.path import regularization_path
     from polymargin.estimators.regressor import KernelRegressor
     from polymargin.estimators.rejecting import RejectingClassifier
+    from polymargin.estimators.treatment import TreatmentRule
     from polymargin.model_file import load, save
 
 __version__ = "0.1.0"
@@ -21,8 +24,12 @@ __all__ = [
     "InverseProblem",
     "KernelRegressor",
     "LikelihoodClassifier",
+    "LocalClassifier",
     "MarginClassifier",
     "RejectingClassifier",
+    "TreatmentRule",
+    "check_consistency",
+    "datasets",
     "kernels",
     "load",
     "losses",
@@ -35,6 +42,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "check_consistency": "consistency",
+    "TreatmentRule": "estimators.treatment",
+    "LocalClassifier": "estimators.local",
     "AnovaClassifier": "estimators.anova",
     "AnovaRegressor": "estimators.anova",
     "InverseProblem": "estimators.inverse",

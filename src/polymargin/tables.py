@@ -11,7 +11,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 
 from polymargin.arrays import Array, Matrix, dense
 
@@ -98,6 +98,15 @@ def read(
             _refuse_numerals(name, column)
         if nw.is_ordered_categorical(frame[name]):
             table.orders[name] = [spell(level) for level in frame[name].cat.get_categories()]
+    return table
+
+
+def take(X: Any, rows: Array) -> Any:
+    """These rows of a table, or of anything that scikit-learn can index."""
+    if not isinstance(X, Table):
+        return _safe_indexing(X, rows)
+    table = Table({name: column[rows] for name, column in X.items()})
+    table.orders = X.orders
     return table
 
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from polymargin import binding, kernels, memory, parts, penalties, tables
 from polymargin.arrays import Array, Matrix, dense, stays_sparse
 from polymargin.estimators import validation
-from polymargin.methods import Method
+from polymargin.methods import Margin, Method
 from polymargin.stakes import Stakes
 
 
@@ -118,9 +118,18 @@ class Data(validation.Outcomes):
     X: Matrix
     stakes: Stakes
     groups: Array | None
+    term_weights: Array | None
 
     @classmethod
-    def of(cls, recipe: Recipe, X: Any, y: Any, sample_weight: Any, groups: Any) -> "Data":
+    def of(
+        cls,
+        recipe: Recipe,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        term_weight: Any = None,
+    ) -> "Data":
         table = tables.read(X, is_training=True)
         n_rows, width = table.shape
         if recipe.is_precomputed or not stays_sparse(table):
@@ -128,6 +137,13 @@ class Data(validation.Outcomes):
         outcomes = validation.outcomes(
             y, sample_weight, recipe.class_weight, n_rows, recipe.method.is_regression
         )
+        terms = (
+            None
+            if term_weight is None
+            else validation.term_weights(term_weight, n_rows, len(outcomes.classes))
+        )
+        if terms is not None and not isinstance(recipe.method, Margin):
+            raise ValueError("Only a margin loss has a term for each class: use sample_weight.")
         stakes = Stakes.of(recipe.costs, recipe.priors, outcomes.classes)
         groups = None if groups is None else validation.encode_groups(groups, n_rows)
         names = tuple(table) if isinstance(table, tables.Table) else None
@@ -137,4 +153,11 @@ class Data(validation.Outcomes):
         matrix = columns.encode(table, "this estimator")
         if recipe.is_precomputed:
             validation.check_kernel_matrix(matrix)
-        return cls(**vars(outcomes), columns=columns, X=matrix, stakes=stakes, groups=groups)
+        return cls(
+            **vars(outcomes),
+            columns=columns,
+            X=matrix,
+            stakes=stakes,
+            groups=groups,
+            term_weights=terms,
+        )

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
-from polymargin import kernels, threads
+from polymargin import kernels, tables, threads
 from polymargin.arrays import Array
 from polymargin.estimators import progress
 from polymargin.estimators.base import Estimator
@@ -31,10 +31,15 @@ class KernelEstimator(Estimator, ABC):
     @abstractmethod
     def _method(self) -> Method: ...
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit to an array, sparse matrix or data frame. Rows of one group stay in the same fold."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, term_weight: Any = None
+    ) -> Self:
+        """Fit to an array, sparse matrix or data frame. Rows of one group stay in the same fold.
+
+        For a margin loss, `term_weight[i, j]` multiplies row i's term for class j.
+        """
         recipe = Recipe.of(self._method(), vars(self))
-        data = Data.of(recipe, X, y, sample_weight, groups)
+        data = Data.of(recipe, X, y, sample_weight, groups, term_weight)
         scorer = None if recipe.scoring is None else self._scorer(recipe, data, X, sample_weight)
         from polymargin.estimators import training  # It imports Numba, which is slow.
 
@@ -56,6 +61,12 @@ class KernelEstimator(Estimator, ABC):
         self.objective_, self.duality_gap_ = evidence.objective, evidence.duality_gap
         self.converged_, self.n_iter_ = evidence.converged, evidence.n_iter
         self.tuning_, self.tuning_results_ = evidence.criterion, model.tuning_results
+        if model.trust is not None:
+            self.term_weights_, self.row_weights_ = (
+                model.trust.weights,
+                model.trust.weights.min(axis=1),
+            )
+            self.objectives_ = model.trust.objectives
         if model.trend is not None:
             self.unpenalized_coef_ = model.trend[1].T
         if model.support is None:
@@ -69,14 +80,17 @@ class KernelEstimator(Estimator, ABC):
         self, recipe: Recipe, data: Data, X: Any, sample_weight: Any
     ) -> Callable[["Model", Array], float]:
         """The user's scorer, which gets a fitted copy of this estimator and the caller's rows."""
-        scorer, (X,) = check_scoring(self, recipe.scoring), indexable(X)
+        scorer, (X,) = (
+            check_scoring(self, recipe.scoring),
+            [X] if isinstance(X, tables.Table) else indexable(X),
+        )
         y = data.classes[data.codes] if data.targets is None else data.targets
 
         def score(model: "Model", rows: Array) -> float:
             trial = copy(self)
             trial._adopt(model)
             weighting = {} if sample_weight is None else {"sample_weight": data.weights[rows]}
-            return float(scorer(trial, _safe_indexing(X, rows), y[rows], **weighting))
+            return float(scorer(trial, tables.take(X, rows), y[rows], **weighting))
 
         return score
 
@@ -99,7 +113,7 @@ class KernelEstimator(Estimator, ABC):
         else:
             cause = "Rounding allows no more at this alpha: raise tol, or alpha."
         return (
-            f"The fit stopped after {self.n_iter_} rounds with a duality gap of "
+            f"The fit stopped after {self.n_iter_} rounds with a gap of "
             f"{self.duality_gap_:.2g}, above tol={recipe.tol:g}. {cause}"
         )
 

@@ -25,7 +25,8 @@ class MarginClassifier(Classifier, KernelEstimator):
     ----------
     loss : str or a `losses.Loss`
         "hinge", "squared_hinge", "power_hinge", "least_squares", "logistic", "exponential",
-        "lum", "dwd" or "hybrid".
+        "lum", "dwd" or "hybrid"; or, to withstand wrong labels, "truncated_hinge",
+        "adaptive_hinge" or "bounded".
     multiclass : str or a `multiclass.Form`
         "weston_watkins" (which "auto" means), "crammer_singer", "lee_lin_wahba", "reinforced" or
         "angle". ``multiclass.Absolute(own_weight=γ)`` is the reinforced form with any γ.
@@ -38,6 +39,9 @@ class MarginClassifier(Classifier, KernelEstimator):
     Attributes
     ----------
     classes_ : array of shape (k,)
+    term_weights_, row_weights_, objectives_ : arrays
+        For a robust loss: the last weight of each row's term for each class, the least in each row,
+        which is low if it looks mislabelled, and the objective after each round.
     {attributes}
     """
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polymargin import kernels, tables
-from polymargin.arrays import Array
+from polymargin.arrays import Array, Matrix
 from polymargin.bases.functions import Function
 from polymargin.rule import Rule
 from polymargin.scaling import Scaling, side_by_side
@@ -28,6 +28,14 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Trust:
+    """What a robust loss made of the training rows."""
+
+    weights: Array  # By row and class.
+    objectives: Array  # By round.
+
+
+@dataclass(frozen=True)
 class Model:
     """There is one output for regression and for two classes, and otherwise one for each class.
 
@@ -46,10 +54,13 @@ class Model:
     evidence: Evidence
     tuning_results: dict[str, Array]
     csv: tables.CsvStyle = field(default_factory=tables.CsvStyle)
+    trust: Trust | None = None
 
     def outputs(self, X: Any, owner: str) -> Array:
         """f at the rows of X."""
-        matrix = self.columns.matrix(X, owner)
+        return self.at(self.columns.matrix(X, owner))
+
+    def at(self, matrix: Matrix) -> Array:
         values = np.empty((matrix.shape[0], len(self.intercept)))
         stays_sparse = all(scaling.is_sparse for scaling in self.scalings) and self.scalings
         step = 2**14 if stays_sparse and not self.trend else max(_BATCH_CELLS // matrix.shape[1], 1)

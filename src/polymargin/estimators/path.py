@@ -86,7 +86,7 @@ def _solutions(study: "Study", given: Any) -> tuple[Array, Iterator["Solution"]]
     from polymargin.tuning import path as paths
 
     task, count = study.task, None if np.ndim(given) else given or paths.N_ALPHAS
-    if task.charges is not None:
+    if task.charges is not None and task.risk.robust is None:
         path = paths.start(task)
         alphas = np.array(given, float) if count is None else paths.alphas(task, path, count)
         return alphas, (proximal.summary(path.at(a, task.settings)) for a in np.sort(alphas)[::-1])
@@ -95,6 +95,8 @@ def _solutions(study: "Study", given: Any) -> tuple[Array, Iterator["Solution"]]
     alphas = (
         np.array(given, float) if count is None else middle.alpha * np.geomspace(1e4, 1e-2, count)
     )
+    if task.charges is not None and count is not None:
+        alphas = paths.alphas(task, paths.start(task), count)
 
     def walk() -> Iterator["Solution"]:
         starts: list[Solution] = []

@@ -83,7 +83,12 @@ def _feature_variance(study: Study, start: Candidate) -> float:
 def criterion(study: Study, n_basis: int | None) -> str:
     """The name of what will score candidates."""
     recipe, task = study.recipe, study.task
-    if recipe.is_by_column:
+    is_weighted = task.risk.robust is not None or task.term_weights is not None
+    if is_weighted and (recipe.early_stopping or recipe.tuning not in ("auto", "cv", "one_se")):
+        raise ValueError(
+            "A robust loss, or term_weight, needs tuning='cv', without early_stopping."
+        )
+    if recipe.is_by_column or is_weighted:
         return "cv"
     n_rows, width = task.binding.X.shape
     n_functions = min(n_rows, n_basis or n_rows, width if study.is_linear else n_rows)

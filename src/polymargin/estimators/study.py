@@ -12,13 +12,14 @@ from polymargin.binding import Binding
 from polymargin.calibration import Calibration, by_class
 from polymargin.charges import Charges
 from polymargin.estimators.inputs import Data, Recipe
-from polymargin.estimators.model import Evidence, Model
+from polymargin.estimators.model import Evidence, Model, Trust
 from polymargin.methods import Margin
-from polymargin.risks import Risk
+from polymargin.risks import LargestTerm, Risk
 from polymargin.rule import Rule
 from polymargin.sample import Sample
 from polymargin.scaling import Scaling
 from polymargin.solvers import Settings, Solution
+from polymargin.solvers.problem import Reweighting
 from polymargin.stakes import Stakes
 from polymargin.trend import Trend, Whitening
 from polymargin.tuning.task import Candidate, Task
@@ -57,6 +58,7 @@ class Study:
             recipe.seed,
             settings,
             charges,
+            _term_weights(data, sample, risk),
         )
 
     def _responses(self, sample: Sample, weights: Array) -> Array:
@@ -103,7 +105,14 @@ class Study:
             None if self.recipe.method.is_regression else self._rule(calibration),
             evidence,
             {},
+            trust=solution.reweighting and self._trust(solution.reweighting),
         )
+
+    def _trust(self, rounds: Reweighting) -> Trust:
+        sample, weights = self.task.sample, np.ones((len(self.data.codes), len(self.data.classes)))
+        rows = np.flatnonzero(sample.owners >= 0)
+        weights[np.ix_(rows, sample.classes)] = rounds.weights[sample.owners[rows]]
+        return Trust(weights, np.array(rounds.objectives))
 
     def _function(
         self, candidate: Candidate, solution: Solution
@@ -161,6 +170,17 @@ def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
     )
     is_whole = len(sample.rows) == len(data.X)
     return sample, data.X if is_whole else data.X[np.ix_(sample.rows, sample.rows)]
+
+
+def _term_weights(data: Data, sample: Sample, risk: Risk) -> Array | None:
+    """Rows that were merged bring the mean of theirs."""
+    if data.term_weights is None:
+        return None
+    if isinstance(risk, LargestTerm):
+        raise ValueError("The Crammer–Singer form has one term for each row: use sample_weight.")
+    given = data.term_weights[:, sample.classes].T * data.weights
+    sums = [np.bincount(sample.owners + 1, line, len(sample.rows) + 1)[1:] for line in given]
+    return np.transpose(sums / sample.weights())
 
 
 def _take(X: Matrix, rows: Array) -> Matrix:

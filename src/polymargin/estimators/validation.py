@@ -216,6 +216,17 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
     return np.asarray(weights)
 
 
+def term_weights(term_weight: Any, n_rows: int, n_classes: int) -> Array:
+    weights = check_array(term_weight, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+    if weights.shape != (n_rows, n_classes):
+        raise ValueError(
+            f"term_weight must have shape {(n_rows, n_classes)}, with a line for each row and a "
+            f"column for each of the sorted classes; its shape is {weights.shape}."
+        )
+    _check_weights("term_weight", weights)
+    return np.asarray(weights)
+
+
 def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
     """Each class's weight, which is zero if it has no rows to learn from."""
     totals = np.bincount(codes, weights)

@@ -9,7 +9,7 @@ from polymargin import kernels
 from polymargin.arrays import Array, Matrix
 from polymargin.bases import functions
 from polymargin.calibration import Calibration
-from polymargin.estimators.model import Evidence, Model
+from polymargin.estimators.model import Evidence, Model, Trust
 from polymargin.methods import Margin
 from polymargin.model_file import parameters
 from polymargin.rule import Rule
@@ -51,6 +51,11 @@ class Writer:
             parameters.encode(model.trend[0].function, "unpenalized")  # Refuses the user's code.
             self.fields["trend"] = self._scaling("trend", model.trend[0].scaling)
             self.arrays["trend_coef"] = model.trend[1]
+        if model.trust is not None:
+            self.arrays |= {
+                "term_weights": model.trust.weights,
+                "objectives": model.trust.objectives,
+            }
         self._function(model.function)
         if model.rule is not None:
             self._rule(model.rule)
@@ -120,6 +125,9 @@ class Reader:
             Evidence(**{name: fields[key] for key, name in _EVIDENCE.items()}),
             {name: np.array(values) for name, values in fields["tuning"].items()},
             CsvStyle(fields["decimal_mark"], fields["missing_marks"]),
+            Trust(self.arrays["term_weights"], self.arrays["objectives"])
+            if "objectives" in self.arrays
+            else None,
         )
 
     def _floats(self, name: str, *shape: int) -> Array:

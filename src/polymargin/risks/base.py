@@ -108,6 +108,7 @@ class Risk(ABC):
     has_kink = False
     is_likelihood = False
     is_quadratic = False
+    robust: "Risk | None" = None  # The true risk, if this is only its convex part.
 
     @cached_property
     def norm_ratio(self) -> float:

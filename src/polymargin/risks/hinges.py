@@ -1,6 +1,7 @@
 """A risk that is made of hinges, as the table that the compiled solvers take."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from polymargin.arrays import Array
 
@@ -17,14 +18,10 @@ class Hinges:
     minus: Array
     target: Array
     weight: Array
+    n_margins: int
     largest_only: bool = False  # A row pays its largest term, not their sum.
 
-    @property
-    def n_margins(self) -> int:
-        n_classes = len(self.plus)
-        return 1 if n_classes == 2 else n_classes
-
-    @property
+    @cached_property
     def is_absolute(self) -> bool:
         """Whether the terms compare margins with zero, so that their zero sum is a constraint."""
         return self.n_margins > 1 and max(self.plus.max(), self.minus.max()) == self.n_margins

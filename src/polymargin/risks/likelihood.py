@@ -5,7 +5,7 @@ from typing import final
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.risks.base import Curvature, Expansion, Risk, Rounding, by_row, row_sums
+from polymargin.risks.base import Curvature, Expansion, Risk, Rounding, row_sums
 
 
 @final
@@ -20,16 +20,17 @@ class Multinomial(Risk):
             self.code, self.norm_ratio = np.delete(np.eye(n_classes), reference, axis=1), 1.0
 
     def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
-        identity = np.eye(self.n_margins)
-        own, top = by_row(identity, labels), by_row(identity, margins.argmax(axis=1))
+        classes = np.arange(self.n_margins, dtype=np.int16)[:, None]
         margins = margins - margins.max(axis=1, keepdims=True)
+        # This finds each row's likeliest class several times faster than argmax does.
+        own, top = (classes == labels).T, (classes == (classes * (margins.T == 0)).max(axis=0)).T
         others = np.exp(margins) - top
         rest = row_sums(others)
         others /= 1 + rest
         # diag(P) − PP′ has rank k − 1, and about this pivot the likeliest class needs no term.
         root = (1 + rest) ** -0.5
         pivots = others / (1 + root) + top * root
-        gradient = others + (top - own) - top * (rest / (1 + rest))
+        gradient = others + np.subtract(top, own, dtype=np.int8) - top * (rest / (1 + rest))
         values = np.log1p(rest) - row_sums(own * margins)
         return Expansion(values[:, 0], gradient, Curvature(others, pivots))
 

@@ -23,6 +23,7 @@ class Layer(NamedTuple):
     loss: losses.Loss
     sign: Array
     weight: Array
+    own_share: float = 0.0  # With two classes: how much of it stands for the own-class term.
 
 
 class _Tangent(NamedTuple):
@@ -50,8 +51,12 @@ def _touch(loss: losses.Loss, margin: Array, anchor: Array | float, sharpness: f
 class TermSum(Risk):
     """The sum of the layers' terms. If `is_relative`, they see m_j − m_y in place of m_j."""
 
-    def __init__(self, layers: list[Layer], *, is_relative: bool = False) -> None:
+    def __init__(
+        self, layers: list[Layer], *, is_relative: bool = False, classes: Array | None = None
+    ) -> None:
+        """`classes` is each label's, if the tables have more lines than there are classes."""
         self.layers, self.is_relative = layers, is_relative
+        self._classes = np.arange(len(layers[0].sign)) if classes is None else classes
         self.n_margins = layers[0].sign.shape[1]
         kinds = {type(layer.loss) for layer in layers}
         self.has_kink = any(layer.loss.has_kink for layer in layers)
@@ -60,7 +65,7 @@ class TermSum(Risk):
 
     def pivots(self, labels: Array) -> Array | None:
         """What each row's margins are measured from."""
-        return by_row(np.eye(self.n_margins), labels) if self.is_relative else None
+        return by_row(np.eye(self.n_margins), self._classes[labels]) if self.is_relative else None
 
     def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
         curvature = Curvature(np.zeros_like(margins), self.pivots(labels))
@@ -86,7 +91,7 @@ class TermSum(Risk):
     def shortfalls(self, margins: Array, labels: Array) -> Iterator[tuple[Array, Array]]:
         """For each layer of hinges, how far its terms fall short, and their weights."""
         margins = Curvature(margins, self.pivots(labels)).relative(margins)
-        for loss, sign, weight in self.layers:
+        for loss, sign, weight, _ in self.layers:
             assert isinstance(loss, losses.Hinge)
             yield loss.aim - by_row(sign, labels) * margins, by_row(weight, labels)
 
@@ -98,15 +103,18 @@ class TermSum(Risk):
         signs = np.stack([layer.sign for layer in self.layers], axis=2)
         weights = np.stack([layer.weight for layer in self.layers], axis=2)
         labels, margins, layers = cells = np.nonzero(signs)
-        base, is_up = labels if self.is_relative else self.n_margins, signs[cells] > 0
+        base, is_up = (
+            self._classes[labels] if self.is_relative else self.n_margins,
+            signs[cells] > 0,
+        )
         columns = np.where(is_up, margins, base), np.where(is_up, base, margins)
         table = *columns, np.array(aims)[layers], weights[cells]
         plus, minus, target, weight = (column.reshape(len(signs), -1) for column in table)
-        return Hinges(plus, minus, target, weight)
+        return Hinges(plus, minus, target, weight, self.n_margins)
 
     @property
     def has_probabilities(self) -> bool:
-        return all(
+        return self.robust is None and all(
             probabilities.is_identified_by(layer.loss, self.n_margins) for layer in self.layers
         )
 
@@ -115,7 +123,9 @@ class TermSum(Risk):
             return probabilities.log_odds(
                 probabilities.pairwise(self.layers[0].loss, margins), margins
             )
-        return probabilities.log_odds(probabilities.absolute(self.layers, margins), margins)
+        return probabilities.log_odds(
+            probabilities.absolute([layer[:3] for layer in self.layers], margins), margins
+        )
 
 
 @final
@@ -125,11 +135,11 @@ class LargestTerm(Risk):
     has_kink = True
 
     def __init__(self, terms: TermSum) -> None:
-        self._terms, self.loss, self.n_margins = terms, terms.layers[0].loss, terms.n_margins
+        self.terms, self.loss, self.n_margins = terms, terms.layers[0].loss, terms.n_margins
 
     @cached_property
     def hinges(self) -> Hinges | None:
-        return self._terms.hinges and replace(self._terms.hinges, largest_only=True)
+        return self.terms.hinges and replace(self.terms.hinges, largest_only=True)
 
     def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
         own, sharpness = by_row(np.eye(self.n_margins), labels), rounding.sharpness

@@ -1,13 +1,14 @@
 """Solvers. Each takes a `Problem` on a basis, and returns a `Solution` with its duality gap."""
 
 from dataclasses import replace
+from functools import partial
 
 from scipy import sparse
 
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
 from polymargin.charges import Charges
-from polymargin.solvers import coordinates, dual, newton, primal, proximal
+from polymargin.solvers import coordinates, dual, newton, primal, proximal, reweighting
 from polymargin.solvers.column_space import ColumnSpace
 from polymargin.solvers.descent import Descent
 from polymargin.solvers.problem import Problem, Settings, Solution
@@ -24,6 +25,14 @@ def solve(
     problem: Problem, basis: Basis, settings: Settings, start: Solution | None = None
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
+    if problem.risk.robust is None and problem.term_weights is None:
+        return _solve_convex(basis, problem, settings, start)
+    return reweighting.solve(problem, partial(_solve_convex, basis), settings, start)
+
+
+def _solve_convex(
+    basis: Basis, problem: Problem, settings: Settings, start: Solution | None
+) -> Solution:
     if isinstance(basis, LinearBasis) and _is_tall(problem, basis, settings):
         problem = replace(problem, charges=Charges.ridge(basis.X.shape[1], problem.risk))
     if problem.charges is not None:

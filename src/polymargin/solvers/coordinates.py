@@ -85,11 +85,8 @@ def _coef(problem: Problem, multipliers: Array) -> tuple[Array, Array]:
 
 
 def _imbalance(terms: Hinges, labels: Array, multipliers: Array) -> Array:
-    totals = np.array([np.bincount(labels, column, len(terms.plus)) for column in multipliers.T]).T
-    ups, downs = (
-        np.bincount(a.ravel(), totals.ravel(), terms.n_margins + 1)
-        for a in (terms.plus, terms.minus)
-    )
+    sides = (table[labels].ravel() for table in (terms.plus, terms.minus))
+    ups, downs = (np.bincount(side, multipliers.ravel(), terms.n_margins + 1) for side in sides)
     sums = (ups - downs)[:-1]
     return np.asarray(sums - terms.is_absolute * sums.mean())
 

@@ -44,6 +44,8 @@ class Problem:
     alpha: float
     unpenalized: Array | None = None  # Centred, orthonormal columns that join the intercept.
     charges: Charges | None = None  # A penalty on the columns, in place of ½‖h‖².
+    term_weights: Array | None = None  # By row and class.
+    total: float | None = None  # What the weights are shares of, if not their sum.
 
     @property
     def unit(self) -> float:
@@ -52,7 +54,7 @@ class Problem:
 
     @cached_property
     def shares(self) -> Array:
-        return np.asarray(self.weights / self.weights.sum())
+        return np.asarray(self.weights / (self.total or self.weights.sum()))
 
     @cached_property
     def scales(self) -> Array:
@@ -176,3 +178,12 @@ class Solution:
     n_iter: int
     unpenalized_coef: Array | None = None
     path: Any = None  # From the proximal solver: its state, to go on from.
+    reweighting: "Reweighting | None" = None
+
+
+class Reweighting(NamedTuple):
+    """How a robust loss's rounds went."""
+
+    convex: Solution  # The fit that they began from.
+    weights: Array  # By row and margin, at the end.
+    objectives: list[float]

@@ -27,7 +27,7 @@ def _is_wahbas_svm(risk: Risk) -> bool:
     """The binary SVM, or Lee–Lin–Wahba's."""
     if not isinstance(risk, TermSum) or risk.is_relative or len(risk.layers) > 1:
         return False
-    loss, sign, _ = risk.layers[0]
+    loss, sign, *_ = risk.layers[0]
     return bool(loss == losses.Hinge(1.0) and sign[0, 0] <= 0)
 
 

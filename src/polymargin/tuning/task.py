@@ -42,6 +42,7 @@ class Task:
     seed: int
     settings: Settings
     charges: Charges | None = None
+    term_weights: Array | None = None
     _basis: tuple[tuple[float, int | None], bases.Basis] | None = None
     _representers: dict[int, Array] = field(default_factory=dict)
 
@@ -58,7 +59,13 @@ class Task:
     def problem(self, candidate: Candidate, weights: Array) -> Problem:
         weights = weights * self.class_weights[self.sample.labels]
         return Problem(
-            self.risk, self.responses, weights, candidate.alpha, self.unpenalized, self.charges
+            self.risk,
+            self.responses,
+            weights,
+            candidate.alpha,
+            self.unpenalized,
+            self.charges,
+            self.term_weights,
         )
 
     def settings_for(self, n_at_once: int, settings: Settings) -> Settings:

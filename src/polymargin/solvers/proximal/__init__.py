@@ -37,6 +37,7 @@ class Path:
     def start_from(self, other: "Path") -> None:
         """Take over the coefficients of a path on other weights."""
         self._convex.move(other._convex.coef)
+        self._convex.alpha = other._convex.alpha
 
     def fork(self) -> "Path":
         twin = copy(self)
@@ -101,7 +102,12 @@ def solve(
     problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None
 ) -> Solution:
     earlier = None if start is None else start.path
-    if isinstance(earlier, Path) and np.array_equal(earlier.problem.weights, problem.weights):
+    is_alike = isinstance(earlier, Path) and earlier.problem.risk is problem.risk
+    if (
+        earlier is not None
+        and is_alike
+        and np.array_equal(earlier.problem.weights, problem.weights)
+    ):
         path = earlier.fork()
     else:
         path = Path(problem, basis, settings)

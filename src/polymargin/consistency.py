@@ -1,0 +1,205 @@
+"""A numerical check of Fisher consistency: does the best fit put the likeliest class first?
+
+For given probabilities, the least risk orders the margins like them. The least risk that does not
+put the likeliest class strictly first is that with the top two probabilities swapped. A loss is
+consistent there if the second exceeds the first.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, islice, product
+from typing import Any
+
+import numpy as np
+
+from polymargin import losses, parts
+from polymargin import multiclass as forms
+from polymargin.arrays import Array
+from polymargin.risks import LargestTerm, TermSum
+from polymargin.risks.reweighting import Terms
+
+MOST_CLASSES = 8
+_FAR = 1e11  # It stands in for infinity.
+_N_REFINED, _N_STEPS, _MOST_CORNERS = 24, 120, 20_000
+
+
+@dataclass(frozen=True)
+class Consistency:
+    """A verdict, which is true if no counterexample was found.
+
+    The other fields describe the counterexample, or else the case that came closest to being one.
+    """
+
+    is_consistent: bool
+    probabilities: Array
+    margins: (
+        Array  # They minimise the risk; in a counterexample, without the likeliest class first.
+    )
+    risk: float
+    excess: float  # Of the least risk that does not put the likeliest class strictly first.
+    n_cases: int
+
+    def __bool__(self) -> bool:
+        return self.is_consistent
+
+    def __str__(self) -> str:
+        if self.is_consistent:
+            return (
+                f"No counterexample among {self.n_cases} vectors of probabilities. That is "
+                "numerical evidence of Fisher consistency, and not a proof."
+            )
+        chances, margins = (
+            ", ".join(f"{x + 0:.4g}" for x in v)
+            for v in (self.probabilities, self.margins.round(6))
+        )
+        return (
+            f"Not Fisher consistent. With probabilities ({chances}), the margins ({margins}) reach "
+            f"the least risk, {self.risk:.6g}, without putting the likeliest class strictly first."
+        )
+
+
+def check_consistency(
+    loss: Any, multiclass: Any = "auto", n_classes: int = 3, *, probabilities: Any = None
+) -> Consistency:
+    """Search for class probabilities at which the loss can pick the wrong class.
+
+    `loss` and `multiclass` are as for `MarginClassifier`. By default it tries some thousands of
+    vectors with no zeros; `probabilities` gives your own, or one.
+    """
+    if not (isinstance(n_classes, int | np.integer) and 2 <= n_classes <= MOST_CLASSES):
+        raise ValueError(
+            f"n_classes must be an integer from 2 to {MOST_CLASSES}; got {n_classes!r}."
+        )
+    k = int(n_classes)
+    given = _cases(k) if probabilities is None else _checked(probabilities, k)
+    risk = forms.resolve(multiclass).risk(losses.resolve(loss), 1 - np.eye(k))
+
+    def by_class(margins: Array) -> Array:
+        """The loss of each line of margins, if each class were the true one."""
+        own = np.repeat(margins if k > 2 else margins[:, 1:], k, axis=0)
+        with np.errstate(all="ignore"):
+            values = Terms(risk, np.tile(np.arange(k), len(margins))).values(own)
+        return np.nan_to_num(values, nan=1e200).clip(max=1e200).reshape(-1, k)
+
+    right = -np.sort(-given, axis=1)
+    wrong, leads = right[:, [1, 0, *range(2, k)]], right[:, 0] - right[:, 1]
+    target = risk.robust or risk
+    assert isinstance(target, TermSum | LargestTerm)
+    pool = _pool(target, k)
+    table = by_class(pool)
+    excess = (_least(table, wrong)[0] - _least(table, right)[0]) / leads**2
+    ranked = np.argsort(excess, kind="stable")
+    # The pool is coarse for a smooth loss, so the suspects and an even sample are refined.
+    cases = np.unique(np.append(ranked[:_N_REFINED], ranked[:: len(ranked) // _N_REFINED + 1]))
+    goals = np.vstack([right[cases], wrong[cases]])
+    pool = np.vstack([pool, _refined(by_class, pool[_least(table, goals)[1]], goals)])
+    (least, best), (misled, tied) = (
+        _least(by_class(pool), chances[cases]) for chances in (right, wrong)
+    )
+    allowed = 1e-5 * leads[cases] ** 2 * np.maximum(least, 1e-3)
+    is_failure = misled - least <= allowed
+    # The clearest counterexample has the widest lead.
+    index = (
+        (is_failure * leads[cases]).argmax()
+        if is_failure.any()
+        else ((misled - least) / allowed).argmin()
+    )
+    margins = pool[tied[index], [1, 0, *range(2, k)]] if is_failure.any() else pool[best[index]]
+    places = np.argsort(np.argsort(-given[cases[index]], kind="stable"))
+    gap = float(max(misled[index] - least[index], 0))
+    return Consistency(
+        not is_failure.any(),
+        given[cases[index]],
+        margins[places],
+        float(least[index]),
+        gap,
+        len(given),
+    )
+
+
+def _checked(probabilities: Any, k: int) -> Array:
+    given = np.atleast_2d(np.array(probabilities, float))
+    if given.shape[1:] != (k,) or not (given >= 0).all() or not np.allclose(given.sum(axis=1), 1):
+        raise ValueError(f"probabilities must be {k} numbers that sum to 1, or a list of such.")
+    if (np.diff(np.sort(given)[:, -2:]) < 1e-3).any():
+        raise ValueError("One class must be the likeliest, by at least 0.001.")
+    return given
+
+
+def _cases(k: int) -> Array:
+    """Mostly close races, where losses fail, and some in which all classes are nearly level."""
+    rng = np.random.default_rng(0)
+    drawn = np.vstack([rng.dirichlet(np.full(k, evenness), 400) for evenness in (1, 4, 30, 300)])
+    drawn = -np.sort(-drawn, axis=1)
+    close = drawn.copy()
+    close[:, :2] = drawn[:, :2].mean(axis=1, keepdims=True) + np.array([0.003, -0.003])
+    cases = np.round(np.vstack([drawn, close]), 3)
+    cases[:, 0] += 1 - cases.sum(axis=1)
+    return np.asarray(
+        cases[(cases.min(axis=1) >= 0.02) & (cases[:, 0] - cases[:, 1:].max(axis=1) > 0.004)]
+    )
+
+
+def _ordered(margins: Array) -> Array:
+    margins = -np.sort(-margins.clip(-100 * _FAR, 100 * _FAR), axis=-1)
+    # The last takes up the sum, so that the others keep their digits.
+    margins[..., -1] = -margins[..., :-1].sum(axis=-1)
+    return -np.sort(-margins, axis=-1)
+
+
+def _pool(risk: TermSum | LargestTerm, k: int) -> Array:
+    """Margins at random, and wherever terms are on their kinks, which is where hinges are least."""
+    terms, kinks = risk.terms if isinstance(risk, LargestTerm) else risk, {0.0, 1.0, 50.0, _FAR}
+    for layer in terms.layers:
+        for loss in layer.loss, getattr(layer.loss, "convex", None):
+            points = (getattr(loss, name, None) for name in ("aim", "target", "cut", "end"))
+            kinks |= {abs(float(point)) for point in points if parts.is_number(point)}  # type: ignore[arg-type]
+    rng = np.random.default_rng(0)
+    scattered = rng.normal(size=(3000, k)) * np.geomspace(0.01, 30, 3000)[:, None]
+    scattered -= scattered.mean(axis=1, keepdims=True)
+    if not terms.is_relative:
+        values = sorted(kinks | {-kink for kink in kinks})
+        corners = np.array(
+            list(islice(combinations_with_replacement(values, k - 1), _MOST_CORNERS))
+        )
+        return _ordered(np.vstack([np.column_stack([corners, -corners.sum(axis=1)]), scattered]))
+    near = kinks - {50.0, _FAR}
+    gaps = sorted({abs(a - b) for a in near for b in near} | {1e4})
+    steps = np.array(list(islice(product(gaps, repeat=k - 1), _MOST_CORNERS)))
+    corners = -np.cumsum(np.column_stack([0 * steps[:, 0], steps]), axis=1)
+    return _ordered(np.vstack([corners - corners.mean(axis=1, keepdims=True), scattered]))
+
+
+def _least(table: Array, chances: Array) -> tuple[Array, Array]:
+    """For each vector of probabilities, the least risk in the table, and its line."""
+    risks = [batch @ table.T for batch in np.array_split(chances, len(chances) // 256 + 1)]
+    return np.concatenate([p.min(axis=1) for p in risks]), np.concatenate(
+        [p.argmin(axis=1) for p in risks]
+    )
+
+
+def _refined(by_class: Callable[[Array], Array], margins: Array, chances: Array) -> Array:
+    """A pattern search for each line, whose step grows while it gains."""
+    (n, k), rng = margins.shape, np.random.default_rng(0)
+    pairs = [np.eye(k)[j] - np.eye(k)[-1] for j in range(k - 1)]
+    splits = [(np.arange(k) <= j) - (j + 1) / k for j in range(k - 1)]
+    steps, risks, drift = np.full(n, 0.3), np.sum(by_class(margins) * chances, axis=1), 0 * margins
+    for _ in range(_N_STEPS):
+        random = rng.normal(size=(k, k))
+        moves = np.vstack([pairs, splits, random - random.mean(axis=1, keepdims=True)])
+        moves = steps[:, None, None] * np.vstack([moves, -moves])
+        trials = _ordered(
+            margins[:, None]
+            + np.hstack([moves, moves + drift[:, None], margins[:, None], 3 * drift[:, None]])
+        )
+        values = np.sum(
+            by_class(trials.reshape(-1, k)).reshape(trials.shape) * chances[:, None], axis=2
+        )
+        best, gains = trials[np.arange(n), values.argmin(axis=1)], values.min(axis=1) < risks
+        drift = gains[:, None] * (best - margins)
+        margins, risks = (
+            np.where(gains[:, None], best, margins),
+            np.minimum(values.min(axis=1), risks),
+        )
+        steps *= np.where(gains, 1.3, 0.4)
+    return margins

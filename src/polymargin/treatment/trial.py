@@ -1,0 +1,82 @@
+"""The patients: their columns, the arms that they got, how likely that was, and their rewards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polymargin import stakes, tables
+from polymargin.arrays import Array
+from polymargin.estimators import validation
+
+
+@dataclass(frozen=True)
+class Trial:
+    X: Any
+    arms: Array
+    given: Array  # Positions in `arms`.
+    rewards: Array
+    chances: Array | None  # Of the arm that each was given, if they are known.
+
+    @classmethod
+    def of(
+        cls, X: Any, treatment: Any, reward: Any, propensity: Any, arms: Array | None = None
+    ) -> "Trial":
+        """With `arms`, these patients need not include them all, and X has been trained on."""
+        table = tables.read(X, is_training=True) if arms is None else X
+        n_rows = table.shape[0] if hasattr(table, "shape") else len(table)
+        try:
+            labels, given = validation.encode_labels(treatment, n_rows)
+        except ValueError as fault:
+            raise ValueError(f"treatment must have a label for each row: {fault}") from fault
+        try:
+            rewards = validation.targets(reward, n_rows)
+        except ValueError as fault:
+            raise ValueError(f"reward must have a finite number for each row: {fault}") from fault
+        if arms is not None:
+            if unknown := [label for label in labels.tolist() if label not in arms.tolist()]:
+                raise ValueError(
+                    f"The arms are {tables.listing(arms)}, not {tables.listing(unknown)}."
+                )
+            labels, given = (
+                arms,
+                np.array([arms.tolist().index(label) for label in labels.tolist()])[given],
+            )
+        chances = None if propensity is None else _chances(propensity, labels, given)
+        return cls(table, labels, given, rewards, chances)
+
+    def take(self, rows: Array) -> "Trial":
+        chances = None if self.chances is None else self.chances[rows]
+        return Trial(
+            tables.take(self.X, rows), self.arms, self.given[rows], self.rewards[rows], chances
+        )
+
+
+def _chances(propensity: Any, arms: Array, given: Array) -> Array:
+    n_rows, labels = len(given), arms.tolist()
+    if len(propensity if np.ndim(propensity) else ()) != n_rows:
+        propensity = stakes.as_mapping(propensity)
+    if hasattr(propensity, "columns") and set(propensity.columns) == set(labels):
+        propensity = np.transpose([propensity[label] for label in labels])
+    if isinstance(propensity, Mapping):
+        if set(propensity) != set(labels):
+            raise ValueError(
+                f"propensity needs a value for each of the arms: {tables.listing(labels)}."
+            )
+        propensity = [propensity[label] for label in labels]
+    values = np.asarray(propensity, float)
+    if values.shape in ((len(arms),), (n_rows, len(arms))):
+        if not np.allclose(values.sum(axis=-1), 1, atol=0.011):
+            raise ValueError("The propensities of the arms must sum to 1.")
+        if not (values > 0).all():
+            raise ValueError(
+                "Every patient must have had a chance of every arm, but a propensity is 0."
+            )
+        values = np.broadcast_to(values, (n_rows, len(arms)))[np.arange(n_rows), given]
+    if values.shape not in ((), (n_rows,)) or not ((values > 0) & (values <= 1)).all():
+        raise ValueError(
+            "propensity must be above 0 and at most 1: one number, one for each arm, one for each "
+            "row (of the arm that it got), or one for each row and arm."
+        )
+    return np.broadcast_to(values, n_rows).copy()

@@ -13,7 +13,11 @@ from polymargin import LocalClassifier, MarginClassifier, TreatmentRule, dataset
 
 def _fits(X, y, X_test, y_test) -> dict[str, float]:
     line = {}
-    for name, loss in ("plain", "hinge"), ("truncated", "truncated_hinge"):
+    for name, loss in (
+        ("plain", "hinge"),
+        ("adaptive", "adaptive_hinge"),
+        ("truncated", "truncated_hinge"),
+    ):
         start = time.perf_counter()
         model = MarginClassifier(loss, missing="impute").fit(X, y)
         line[f"{name}, seconds"] = time.perf_counter() - start
@@ -48,13 +52,11 @@ def wrong_labels(folder: Path) -> pd.DataFrame:
     table = pd.DataFrame(lines).groupby(["wrong", "data"]).mean()
     for share in 0.0, 0.2:
         table.loc[(share, "mean"), :] = table.loc[share].mean()
-    table["time ratio"] = table.pop("truncated, seconds") / table.pop("plain, seconds")
-    return table.sort_index(level=0, sort_remaining=False).set_axis(
-        [
-            f"{name}, {share:.0%} wrong"
-            for share, name in table.sort_index(level=0, sort_remaining=False).index
-        ]
-    )
+    plain = table.pop("plain, seconds")
+    for name in "adaptive", "truncated":
+        table[f"{name}, time over plain"] = table.pop(f"{name}, seconds") / plain
+    table = table.sort_index(level=0, sort_remaining=False)
+    return table.set_axis([f"{name}, {share:.0%} wrong" for share, name in table.index])
 
 
 def outliers(_: Path) -> pd.DataFrame:
@@ -77,7 +79,7 @@ def outliers(_: Path) -> pd.DataFrame:
 
 
 def trials(_: Path) -> pd.DataFrame:
-    """The share of the possible gain that a rule wins, and whether its interval covers its value."""
+    """The share of the possible gain that a rule wins, and how often its interval covers."""
     lines = []
     for k, n, n_samples, options in (
         (3, 300, 20, {}),

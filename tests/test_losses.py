@@ -33,7 +33,7 @@ class OwnHinge(losses.Loss):
         return -1.0 * (margin < 1)
 
 
-LOSSES = [kind() for kind in losses.NAMES.values()] + [
+LOSSES = [kind() for kind in losses.NAMES.values() if not issubclass(kind, losses.Robust)] + [
     losses.Hinge(2.5),
     losses.PowerHinge(1.005),
     losses.PowerHinge(1.1),
@@ -43,7 +43,11 @@ LOSSES = [kind() for kind in losses.NAMES.values()] + [
     Huberised(),
     OwnHinge(),
 ]
-NAMED = [name for name in losses.NAMES if name != "perceptron"]
+NAMED = [
+    name
+    for name, kind in losses.NAMES.items()
+    if name != "perceptron" and not issubclass(kind, losses.Robust)
+]
 FORMS = ["angle", "reinforced", "lee_lin_wahba", "weston_watkins", "crammer_singer"]
 GRID = np.linspace(-3.01, 4.02, 57)
 

@@ -129,14 +129,18 @@ def _checked(probabilities: Any, k: int) -> Array:
 def _cases(k: int) -> Array:
     """Mostly close races, where losses fail, and some in which all classes are nearly level."""
     rng = np.random.default_rng(0)
-    drawn = np.vstack([rng.dirichlet(np.full(k, evenness), 400) for evenness in (1, 4, 30, 300)])
+    drawn = np.vstack(
+        [rng.dirichlet(np.full(k, evenness), 400) for evenness in (0.3, 1, 4, 30, 300)]
+    )
     drawn = -np.sort(-drawn, axis=1)
     close = drawn.copy()
-    close[:, :2] = drawn[:, :2].mean(axis=1, keepdims=True) + np.array([0.003, -0.003])
-    cases = np.round(np.vstack([drawn, close]), 3)
+    close[:, :2] = drawn[:, :2].mean(axis=1, keepdims=True) + np.array([0.002, -0.002])
+    rest = np.geomspace(0.001, 1 / k, 30)[:, None]
+    duels = np.hstack([(1 - (k - 2) * rest) / 2 + [0.002, -0.002], rest.repeat(k - 2, axis=1)])
+    cases = np.round(np.vstack([drawn, close, duels]), 3)
     cases[:, 0] += 1 - cases.sum(axis=1)
     return np.asarray(
-        cases[(cases.min(axis=1) >= 0.02) & (cases[:, 0] - cases[:, 1:].max(axis=1) > 0.004)]
+        cases[(cases.min(axis=1) >= 0.001) & (cases[:, 0] - cases[:, 1:].max(axis=1) > 0.0025)]
     )
 
 

@@ -20,8 +20,8 @@ def make_circle(
 ) -> tuple[Array, Array]:
     """Unit normal classes around a circle of radius 2. With three, the Bayes error is 0.074.
 
-    `n_noise` columns of noise follow. With `turn`, a uniform t in [0, 1] comes first, and the circle
-    turns by t times that angle.
+    `n_noise` columns of noise follow. With `turn`, a uniform t in [0, 1] comes first, and the
+    circle turns by t times that angle.
     """
     rng = np.random.default_rng(random_state)
     y, t = rng.integers(n_classes, size=n_rows), rng.random(n_rows)

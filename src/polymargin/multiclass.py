@@ -14,7 +14,7 @@ from polymargin.risks.reweighting import fitted_for
 
 __all__ = ["Absolute", "Form", "Pairwise", "Relative", "simplex"]
 
-_BINARY_FLOOR = -0.5  # Any is consistent. A hinge fit leaves a wrong label near −1.
+_BINARY_FLOOR = -1.0  # Any is consistent, and one nearer zero also drops rows that are right.
 
 
 class Form(parts.Part, ABC):

@@ -117,6 +117,11 @@ class LocalClassifier(Classifier):
         is_calibrated = parts.is_auto(self.bandwidth) and parts.is_auto(template.calibrate)
         return is_calibrated or bool(template._will_have_probabilities())
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # One column cannot be a feature.
+        return tags
+
     def _adopt(self, model: Any) -> None:
         super()._adopt(model)
         first, self.knots_, self.bandwidth_ = model.models[0], model.knots, model.bandwidth

@@ -76,7 +76,11 @@ class Objective:
         squared = self.space.inner(step, step)
         slope = self.space.inner(gradient, step) + float(np.vdot(gradient.free, step.free))
         if not slope < 0:
-            return place, 0.0
+            # With a singular kernel, rounding hides the slope of the last, tiny step.
+            is_tiny = np.abs(moves).max() < 1e-7
+            return self.at(
+                place.function.plus(1, step), place.margins + moves
+            ) if is_tiny else place, 0.0
         low, high, length = 0.0, np.inf, min(1.0, _LONGEST_MOVE / np.abs(moves).max(initial=1e-300))
         for _ in range(50):
             margins, reached = place.margins + length * moves, length

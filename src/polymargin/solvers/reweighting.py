@@ -15,7 +15,7 @@ from polymargin.solvers.problem import Problem, Reweighting, Settings, Solution
 
 # A class that would keep less of its weight than this could lose its intercept too.
 _LAST_OF_A_CLASS = 0.05
-_ROUGH_TOL, _ROUGH_ROUNDS = 0.01, 2
+_ROUGH_ROUNDS = 2  # Enough for the fits that tuning compares.
 
 Solver = Callable[[Problem, Settings, Solution | None], Solution]
 
@@ -43,11 +43,11 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
     if problem.risk.robust is None:
         return first
     best, used, objectives, n_iter = first, terms.ones, [objective], first.n_iter
-    is_rough, is_settled = settings.tol > _ROUGH_TOL, terms.most_rounds == 1
+    is_rough, is_settled = not settings.certify, terms.most_rounds == 1
     for _ in range(min(terms.most_rounds, _ROUGH_ROUNDS) if is_rough else terms.most_rounds):
         weights = terms.weights(best.margins)
         changes = np.abs(weights - used)[:, problem.weights > 0]
-        if changes.max() <= settings.tol**0.5 or _starves(problem, terms.kept(weights)):
+        if changes.max() <= min(settings.tol**0.5, 0.1) or _starves(problem, terms.kept(weights)):
             is_settled = True
             break
         found, objective = fit(weights, settings.tol, best)

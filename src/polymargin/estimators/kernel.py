@@ -113,7 +113,7 @@ class KernelEstimator(Estimator, ABC):
         else:
             cause = "Rounding allows no more at this alpha: raise tol, or alpha."
         return (
-            f"The fit stopped after {self.n_iter_} rounds with a gap of "
+            f"The fit stopped after {self.n_iter_} rounds with a duality gap of "
             f"{self.duality_gap_:.2g}, above tol={recipe.tol:g}. {cause}"
         )
 

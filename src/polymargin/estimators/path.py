@@ -1,5 +1,6 @@
 """`regularization_path`: an estimator's fits at many alphas, each starting from the last."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from polymargin import parts, tables, threads
+from polymargin import memory, parts, tables, threads
 from polymargin.arrays import Array
 from polymargin.estimators import validation
 from polymargin.estimators.inputs import Data, Recipe
@@ -115,7 +116,10 @@ def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> 
     is_regression, columns = study.recipe.method.is_regression, study.data.columns
     objectives, gaps = np.empty((2, len(alphas)))
     n_outputs = len(data.classes) if len(data.classes) > 2 else 1
-    coefs = np.zeros((len(alphas), n_outputs, len(columns.is_indicator) * study.is_linear))
+    shape = len(alphas), n_outputs, len(columns.is_indicator) * study.is_linear
+    needed = 8 * math.prod(shape)
+    memory.require(needed, study.recipe.max_memory, "The path's coefficients", "take fewer alphas")
+    coefs = np.zeros(shape)
     intercepts = np.empty((len(alphas), n_outputs))
     for index, solution in zip(np.argsort(-alphas, kind="stable"), solutions, strict=True):
         objectives[index], gaps[index] = solution.objective * study.unit**2, solution.gap

@@ -53,7 +53,7 @@ def test_each_knot_is_the_weighted_fit_and_others_blend_their_neighbours(options
     assert_array_equal(at(50), at(model.knots_[-1]))
 
 
-def test_a_window_widens_to_hold_every_class():
+def test_a_class_that_a_window_misses_keeps_an_intercept():
     y = np.where(X[:, 0] < 0.5, Y % 2, Y)
     model = LocalClassifier(LikelihoodClassifier(kernel="linear", alpha=0.01), bandwidth=0.1).fit(
         X, y
@@ -77,3 +77,17 @@ def test_frames_costs_pickling_and_the_plot():
         LocalClassifier(along="sex").fit(table, Y)
     with pytest.raises(ValueError, match="no column 'years'"):
         LocalClassifier(along="years").fit(table, Y)
+
+
+@pytest.mark.parametrize("bandwidth", [0.15, "auto"])
+def test_an_outlying_value_and_a_rare_class_leave_the_rule_local(bandwidth):
+    rows, y = X.copy(), Y.copy()
+    rows[0, 0], y[np.argsort(X[:, 0])[:2]] = 999, 3
+    assert 1 - LocalClassifier(bandwidth=bandwidth).fit(rows, y).score(*TEST) < 0.12
+
+
+def test_the_search_crosses_a_plateau_of_windows_that_are_too_wide():
+    model = LocalClassifier(LikelihoodClassifier(kernel="linear", alpha=0.01)).fit(
+        *make_circle(1000, turn=8 * np.pi)
+    )
+    assert model.score(*make_circle(2000, turn=8 * np.pi, random_state=1)) > 0.88

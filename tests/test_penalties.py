@@ -353,3 +353,33 @@ def test_large_sparse_input_is_standardised_as_dense_input_is(layout, k, loss, f
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         MarginClassifier(**options).fit(*sample(2))
+
+
+def test_a_constant_hinge_has_exact_zeros_and_tuning_goes_past_it(public_data):
+    data = pd.read_csv(public_data("saheart.csv"))
+    X, y, model = (
+        data.iloc[:, :-1],
+        data.iloc[:, -1],
+        MarginClassifier(kernel="linear", penalty="l1"),
+    )
+    sizes = np.abs(regularization_path(model, X, y).coefs[:12]).max(axis=(1, 2))
+    assert ((sizes == 0) | (sizes > 1e-3)).all()
+    assert all(model.set_params(random_state=seed).fit(X, y).score(X, y) > 0.7 for seed in range(3))
+
+
+@pytest.mark.parametrize("estimator", [LikelihoodClassifier, MarginClassifier])
+def test_a_timestamp_does_not_end_the_path_early(blobs, estimator):
+    X, y = blobs(3)
+    X = np.column_stack([X, 1.7e9 + 1e6 * np.random.default_rng(0).random(60)])
+    assert estimator(**LINEAR, penalty="l1").fit(X, y).score(X, y) > 0.8
+
+
+def test_series_and_dicts_go_by_name():
+    X, y = sample(3)
+    table = pd.DataFrame(X).add_prefix("g")
+    factors = pd.Series([1] * 7 + [1000], table.columns[::-1])
+    for groups in {"g1": "a", "g7": "a"}, [["g1", "g7"], "g2"]:
+        model = LikelihoodClassifier(
+            kernel="linear", penalty=penalties.GroupLasso(groups, factors=factors), alpha=0.05
+        )
+        assert set(model.fit(table, y).selected_features_) & {"g0", "g1", "g7"} == {"g1", "g7"}

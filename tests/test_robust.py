@@ -199,3 +199,10 @@ def test_a_robust_path_is_its_single_fits():
 def test_refusals(model, weights, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*contaminated(), term_weight=weights)
+
+
+def test_a_tiny_class_does_not_turn_truncation_off_for_the_rest():
+    X, y = contaminated()
+    y[-2:] = 3
+    objectives = MarginClassifier("truncated_hinge", **LINEAR).fit(X, y).objectives_
+    assert objectives[-1] < 0.8 * objectives[0]

@@ -103,11 +103,24 @@ def test_actg175_shows_no_gain_over_the_best_arm(public_data):
         ({"reward": np.ones(200)}, "Every reward is the same"),
         ({"propensity": [0.5, 0.5, 0.5]}, "sum to 1"),
         ({"propensity": [0.5, 0.5, 0]}, "a chance of every arm"),
+        ({"propensity": 0.05}, "do not fit how many"),
         ({"propensity": 33}, "at most 1"),
     ],
 )
 def test_refusals(change, message):
-    arguments = make_trial(200)._asdict() | {"propensity": 0.5} | change
+    arguments = make_trial(200)._asdict() | {"propensity": None} | change
     del arguments["expected"]
     with pytest.raises(ValueError, match=message):
         TreatmentRule().fit(**arguments)
+
+
+def test_a_rare_severe_harm_counts_in_full():
+    rng, doses = np.random.default_rng(0), np.arange(2000) % 2 / 2
+    rewards = rng.normal(size=2000) + 2 * doses * (0.5 - 100 * (rng.random(2000) < 0.02))
+    X = rng.normal(size=(2000, 2))
+    assert np.mean(TreatmentRule(cv=2).fit(X, doses, rewards, 0.5).predict(X) == 0) > 0.8
+
+
+def test_an_arm_that_never_earns_anything():
+    X, arms = make_trial(100).X, np.arange(100) % 2
+    assert (TreatmentRule(baseline=None, cv=2).fit(X, arms, 1.0 * arms, 0.5).predict(X) == 1).all()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymargin import binding, penalties, tables
+from polymargin import binding, penalties, stakes, tables
 from polymargin.arrays import Array, run_starts, squared_norms
 from polymargin.risks import Multinomial, Risk
 
@@ -209,7 +209,7 @@ def _check_count(name: str, values: Any, columns: tables.Columns) -> None:
 
 
 def _factors(given: penalties.Factors, columns: tables.Columns) -> Array:
-    factors = np.ones(len(columns.levels))
+    factors, given = np.ones(len(columns.levels)), stakes.as_mapping(given)
     if isinstance(given, Mapping):
         factors[_positions(given, columns)] = list(given.values())
     elif given is not None:
@@ -223,10 +223,14 @@ def _labels(groups: Any, columns: tables.Columns) -> Array:
     labels = np.arange(len(columns.levels))
     if isinstance(groups, bool | np.bool_):
         return labels
+    groups = stakes.as_mapping(groups)
     lists = list(groups.values() if isinstance(groups, Mapping) else groups)
+    if isinstance(groups, Mapping) and not any(map(np.ndim, lists)):  # A label for some columns.
+        lists = [[key for key in groups if groups[key] == label] for label in dict.fromkeys(lists)]
     if not any(map(np.ndim, lists)):
         _check_count("groups", groups, columns)
         return np.unique(np.asarray(groups, str), return_inverse=True)[1]
+    lists = [group if np.ndim(group) else [group] for group in lists]
     members = _positions([column for group in lists for column in group], columns)
     if len(set(members)) < len(members):
         raise ValueError("The penalty's groups overlap: a column can be in only one.")

@@ -70,7 +70,7 @@ def train(
     """`recipe` has a kernel that does not see the column `cell`."""
     study = Study(recipe, data)
     along = targets(data.X, cell, data.columns)[study.task.sample.rows]
-    span = float(np.ptp(along)) or 1.0
+    span = float(np.ptp(np.quantile(along, [0.05, 0.95])) / 0.9 or np.ptp(along) or 1.0)
     study.task = task = LocalTask(
         **_fields(study.task), targets=along, window=window, bandwidth=bandwidth or span
     )
@@ -90,10 +90,10 @@ def train(
             )
             scores = found.results["loss" if task.risk.is_likelihood else "brier"]
             score = scores[found.results["chosen"]][0]
-            n_idle = 0 if score < 0.998 * best else n_idle + 1
-            if n_idle == 0:
-                best, outcome, chosen = score, found, task.bandwidth
-            elif n_idle == 2:
+            if score < 0.998 * best:
+                best, outcome, chosen, n_idle = score, found, task.bandwidth, 0
+            # Windows that are all too wide score alike, so only a clear loss ends the search.
+            elif (n_idle := n_idle + (score > 1.02 * best)) == 2:
                 break
         task.bandwidth = float(chosen)
     if calibrate:

@@ -43,7 +43,7 @@ class RegularizationPath:
 
     @property
     def n_features(self) -> Array | None:
-        """How many columns have a coefficient."""
+        """How many of `feature_names` have a coefficient. Each level of a factor counts."""
         if self.coefs is None:
             return None
         return np.asarray(

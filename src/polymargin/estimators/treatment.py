@@ -17,7 +17,7 @@ from polymargin.estimators import validation
 from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.estimators.regressor import KernelRegressor
-from polymargin.treatment.adjustment import Adjusted, Adjustment, as_classification, tamed
+from polymargin.treatment.adjustment import Adjusted, Adjustment, as_classification
 from polymargin.treatment.trial import Trial
 from polymargin.treatment.value import Value, evaluate
 
@@ -119,9 +119,7 @@ class TreatmentRule(BaseEstimator):
             ]
             adjusted = Adjusted(*(np.concatenate(part)[order] for part in zip(*found, strict=True)))
             chances = self._chances(trial, adjusted)
-            gains = (
-                trial.rewards if self.baseline is None else tamed(trial.rewards - adjusted.baseline)
-            )
+            gains = trial.rewards if self.baseline is None else trial.rewards - adjusted.baseline
             rules = (
                 self._learn(trial.take(train), (gains / chances)[train]) for train, _ in splits
             )
@@ -239,12 +237,12 @@ class TreatmentRule(BaseEstimator):
 
     def _learn(self, trial: Trial, gains: Array) -> MarginClassifier:
         rows, labels, weights = as_classification(trial.given, gains, len(trial.arms))
-        # A row of no weight for every arm keeps an arm that earned nothing among the classes.
+        # A trace of a row for every arm keeps one that earned nothing among the classes.
         every = np.arange(len(trial.arms))
         rows, labels, weights = (
             np.append(rows, 0 * every),
             np.append(labels, every),
-            np.append(weights, 0 * every),
+            np.append(weights, np.full(len(every), 1e-3)),
         )
         own = {
             name: getattr(self, name)

@@ -71,7 +71,7 @@ def encode_all(owner: Any) -> dict[str, Any]:
 
 def encode(value: Any, name: str) -> Any:
     """`value` as JSON, or a refusal that names the parameter."""
-    value = stakes.as_mapping(value) if name in ("costs", "priors") else value
+    value = stakes.as_mapping(value) if name in ("costs", "priors", "factors", "groups") else value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):

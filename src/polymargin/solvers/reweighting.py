@@ -39,6 +39,8 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
         )
 
     near = start.reweighting.convex if start and start.reweighting else start
+    if problem.term_weights is not None and not terms.weighted(terms.ones).factors.any():
+        raise ValueError("term_weight is zero on every term that this multiclass form has.")
     first, objective = fit(None, settings.tol, near)
     if problem.risk.robust is None:
         return first
@@ -46,8 +48,9 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
     is_rough, is_settled = not settings.certify, terms.most_rounds == 1
     for _ in range(min(terms.most_rounds, _ROUGH_ROUNDS) if is_rough else terms.most_rounds):
         weights = terms.weights(best.margins)
+        weights = np.where(_is_starved(problem, terms.kept(weights))[:, None], used, weights)
         changes = np.abs(weights - used)[:, problem.weights > 0]
-        if changes.max() <= min(settings.tol**0.5, 0.1) or _starves(problem, terms.kept(weights)):
+        if changes.max() <= min(settings.tol**0.5, 0.1):
             is_settled = True
             break
         found, objective = fit(weights, settings.tol, best)
@@ -72,8 +75,8 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
     )
 
 
-def _starves(problem: Problem, weights: Array) -> bool:
-    """Whether some class would be left with next to no rows that count in full."""
+def _is_starved(problem: Problem, weights: Array) -> Array:
+    """By row: whether its class would be left with next to no rows that count in full."""
     totals = np.bincount(problem.labels, problem.weights)
     kept = np.bincount(problem.labels, problem.weights * weights)
-    return bool((kept < _LAST_OF_A_CLASS * totals).any())
+    return np.asarray(kept < _LAST_OF_A_CLASS * totals)[problem.labels]

@@ -30,7 +30,7 @@ class Adjustment:
     @classmethod
     def fit(cls, trial: Trial, baseline: Any, effect: Any, propensity: Any) -> "Adjustment":
         X, centre = trial.X, np.median(trial.rewards)
-        rewards = centre + tamed(trial.rewards - centre)
+        rewards = centre + _tamed(trial.rewards - centre)
         baseline = clone(baseline).fit(_seen_by(baseline, X), rewards)
         rest, arms = rewards - baseline.predict(_seen_by(baseline, X)), range(len(trial.arms))
         effects = [clone(effect).fit(X, rest, 1.0 * (trial.given == arm)) for arm in arms]
@@ -60,8 +60,8 @@ def _seen_by(estimator: Any, X: Any) -> Any:
     return pd.DataFrame(X)
 
 
-def tamed(values: Array) -> Array:
-    """With the largest √n/2 cut down to the next, so that a heavy tail cannot decide a fit."""
+def _tamed(values: Array) -> Array:
+    """With the largest √n/2 cut down, so that a heavy tail cannot tilt a baseline."""
     limit = np.quantile(np.abs(values), 1 - 0.5 / np.sqrt(len(values)))
     return np.clip(values, -limit, limit) if limit > 0 else values
 

@@ -27,7 +27,7 @@ class Trial:
         table = tables.read(X, is_training=True) if arms is None else X
         n_rows = table.shape[0] if hasattr(table, "shape") else len(table)
         try:
-            labels, given = validation.encode_labels(treatment, n_rows)
+            labels, given = _arms(treatment, n_rows)
         except ValueError as fault:
             raise ValueError(f"treatment must have a label for each row: {fault}") from fault
         try:
@@ -51,6 +51,14 @@ class Trial:
         return Trial(
             tables.take(self.X, rows), self.arms, self.given[rows], self.rewards[rows], chances
         )
+
+
+def _arms(treatment: Any, n_rows: int) -> tuple[Array, Array]:
+    """Doses such as 0.5 are arms too, though they could not be a classifier's labels."""
+    doses = np.asarray(treatment)
+    if doses.dtype.kind == "f" and doses.shape == (n_rows,) and np.isfinite(doses).all():
+        return np.unique(doses, return_inverse=True)
+    return validation.encode_labels(treatment, n_rows)
 
 
 def _chances(propensity: Any, arms: Array, given: Array) -> Array:
@@ -78,5 +86,13 @@ def _chances(propensity: Any, arms: Array, given: Array) -> Array:
         raise ValueError(
             "propensity must be above 0 and at most 1: one number, one for each arm, one for each "
             "row (of the arm that it got), or one for each row and arm."
+        )
+    # Inverse propensities make each arm stand for all the patients.
+    weights = (given == np.arange(len(arms))[:, None]) / values
+    spreads = np.sqrt(np.maximum(weights.var(axis=1), len(arms)) / n_rows)
+    if (is_off := np.abs(weights.mean(axis=1) - 1) > 0.1 + 4 * spreads).any():
+        raise ValueError(
+            f"These propensities do not fit how many patients got {labels[is_off.argmax()]!r}. "
+            "Give one for each arm, or for each row that of the arm which it got."
         )
     return np.broadcast_to(values, n_rows).copy()

@@ -51,7 +51,8 @@ class Value:
             f"gain over {self.best_arm}": self.gain,
         }
         width = max(map(len, lines))
-        verdict = "beats" if self.gain.lower > 0 else "is not shown to beat"
+        verdict = "is worse than" if self.gain.upper < 0 else "is not shown to beat"
+        verdict = "beats" if self.gain.lower > 0 else verdict
         table = "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
         return f"{table}\nThe rule {verdict} the best single arm."
 

@@ -12,7 +12,7 @@ from polymargin.solvers import Settings, Solution, solve
 from polymargin.tuning.task import Candidate, Task
 
 _KNOTS_PER_BANDWIDTH, _MOST_KNOTS = 3, 200
-_LEAST_ROWS = 2  # Of each class, in a window.
+_LEAST_ROWS, _TRACE = 2, 0.02  # Of each class, in a window, and their least weight.
 
 
 def blend(knots: Array, values: Array) -> Iterator[tuple[int, Array, Array]]:
@@ -34,25 +34,32 @@ class LocalTask(Task):
     bandwidth: float
 
     def knots(self, *, is_rough: bool) -> Array:
+        """Points of an even grid, wherever there are rows beside them."""
         distinct = np.unique(self.targets)
-        density = 1 if is_rough else _KNOTS_PER_BANDWIDTH
-        count = min(int(np.ceil(density * np.ptp(distinct) / self.bandwidth)) + 1, _MOST_KNOTS)
-        return distinct if len(distinct) <= count else np.linspace(distinct[0], distinct[-1], count)
+        step = self.bandwidth / (1 if is_rough else _KNOTS_PER_BANDWIDTH)
+        while True:
+            cells = np.unique((distinct - distinct[0]) // step)
+            knots = np.unique(
+                np.minimum(distinct[0] + step * np.union1d(cells, cells + 1), distinct[-1])
+            )
+            if len(knots) <= _MOST_KNOTS:
+                return distinct if len(distinct) <= len(knots) else knots
+            step *= 1.2
 
     def nearness(self, knot: float, weights: Array) -> Array:
-        """The window, widened until it holds some rows of every class."""
-        distances, width = np.abs(self.targets - knot), self.bandwidth
-        for label in range(len(self.class_weights)):
-            own = distances[(self.sample.labels == label) & (weights > 0)]
-            width = max(
-                width, 1.2 * np.partition(own, min(_LEAST_ROWS, len(own)) - 1)[:_LEAST_ROWS].max()
-            )
-        squares = (distances / width) ** 2
-        return (
-            np.exp(-squares / 2) * (squares < 25)
-            if self.window == "gaussian"
-            else np.maximum(1 - squares, 0)
+        """The window. A class that it misses keeps a trace of its nearest rows."""
+        squares = ((self.targets - knot) / self.bandwidth) ** 2
+        is_gaussian = self.window == "gaussian"
+        window = (
+            np.exp(-squares / 2) * (squares < 25) if is_gaussian else np.maximum(1 - squares, 0)
         )
+        for label in range(len(self.class_weights)):
+            rows = np.flatnonzero((self.sample.labels == label) & (weights > 0))
+            nearest = rows[
+                np.argpartition(squares[rows], min(_LEAST_ROWS, len(rows)) - 1)[:_LEAST_ROWS]
+            ]
+            window[nearest] = np.maximum(window[nearest], _TRACE)
+        return window
 
     def solve(
         self,

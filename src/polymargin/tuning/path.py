@@ -40,7 +40,7 @@ def tune(
     """Go down the path until the score has stopped falling, past the usual end if need be."""
     usual = alphas(judge.task, start(judge.task))
     trials: list[Trial] = []
-    last, best, n_idle = None, 0, 0
+    last, best, n_idle, width = None, 0, 0, judge.task.binding.X.shape[1]
     for step in range(2 * N_ALPHAS):
         last = judge.attempt_fully(Candidate(usual[0] * (usual[1] / usual[0]) ** step), last)
         # Only the coefficients are kept, for there are many trials and margins are large.
@@ -49,9 +49,12 @@ def tune(
         report(f"tuning: {len(trials)} candidates tried")
         if step == 0 or Search.gains(last.score + judge.least_gain / 10, trials[best].score):
             best, n_idle, kept = step, 0, last
-        # A hinge can stay constant for a long way before its first feature enters.
-        n_idle += step > best and features > 0 and (best > 0 or step % 2)
-        if n_idle >= _PATIENCE or (step >= N_ALPHAS - 1 and step > best):
+        # A hinge can stay constant, or one huge column be alone, for a long way.
+        has_moved = features > min(trials[best].record["n_features"] + 1, width - 0.5)
+        n_idle += step > best and (
+            has_moved or last.score > trials[best].score + 0.1 * abs(trials[best].score)
+        )
+        if n_idle >= _PATIENCE or (step >= N_ALPHAS - 1 and step > best and features > 2):
             break
     if one_se:
         limit = trials[best].score + trials[best].record["se"]

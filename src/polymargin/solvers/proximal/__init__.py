@@ -55,12 +55,26 @@ class Path:
             self._convex.solve(rung, 0.05, settings.max_iter)
         self._convex.solve(goal, *limits)
         if penalty.is_convex:
-            return self._convex
+            return _cleaned(self._convex, settings.tol)
         fit = self._convex.under(self._charges)
         fit.solve(alpha, *limits)
         # Where the penalty jumps at zero, no slope ever drives a coefficient there.
         is_count = penalty.value(np.full(1, 1e-50), np.ones(1))[0] > 1e-3
-        return _pruned(fit, settings) if is_count else fit
+        return _cleaned(_pruned(fit, settings) if is_count else fit, settings.tol)
+
+
+def _cleaned(fit: Fit, tol: float) -> Fit:
+    """Without the traces of coefficients that rounding a loss's kinks leaves where zeros belong."""
+    if not fit.problem.risk.has_kink or not fit.charges.penalty.slope(np.zeros(1), np.ones(1))[0]:
+        return fit
+    values, loss = fit.coef.values, fit.newton.loss
+    sizes = loss.charges.sizes(values * loss.spreads[:, None])
+    is_trace = (sizes > 0) & (sizes < min(30 * tol, 0.01)) & (loss.charges.rates > 0)
+    if not is_trace.any():
+        return fit
+    clean = fit.under(fit.charges)
+    clean.newton.point = loss.at(loss.charges.balanced(values * ~is_trace), fit.newton.rounding)
+    return clean if clean.objective <= fit.objective * (1 + tol / 2) else fit
 
 
 def _pruned(fit: Fit, settings: Settings) -> Fit:

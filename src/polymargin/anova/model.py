@@ -1,7 +1,7 @@
 """A fitted ANOVA model: from the user's rows to values, components and contrasts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,6 @@ class AnovaModel:
     coverage: Coverage
     report: Report
     n_rows: int
-    csv: tables.CsvStyle = field(default_factory=tables.CsvStyle)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,14 +1,13 @@
 """From a local classifier's parameters and data to its model. Importing this imports Numba."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from polymargin import tables
 from polymargin.arrays import Array, dense
-from polymargin.calibration import by_class
 from polymargin.estimators import planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
@@ -31,7 +30,6 @@ class LocalModel:
     models: list[Model]
     bandwidth: float
     tuning_results: dict[str, Array]
-    csv: tables.CsvStyle = field(default_factory=tables.CsvStyle)
 
     @property
     def columns(self) -> tables.Columns:
@@ -99,9 +97,7 @@ def train(
     if calibrate:
         outcome = judge.calibrate(outcome.candidate)
     (solution,) = task.solve(outcome.candidate, [task.weights], [], task.settings)
-    calibration = outcome.calibration
-    if calibration is not None and outcome.shares is not None:
-        calibration = calibration.matching(outcome.shares, by_class(solution.margins), task.weights)
+    calibration = outcome.calibration_for(solution, task.weights)
     models = [
         replace(study.model(outcome.candidate, fit, calibration), trust=None)
         for fit in solution.path

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from polymargin.calibration import by_class
 from polymargin.estimators import planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
@@ -44,10 +43,7 @@ def train(
     starts = [outcome.start] if outcome.start else []
     (solution,) = task.solve(outcome.candidate, [task.weights], starts, task.settings)
 
-    calibration = outcome.calibration
-    if calibration is not None and outcome.shares is not None:
-        # The final fit's margins can sit apart from the folds', which would bias every probability.
-        calibration = calibration.matching(outcome.shares, by_class(solution.margins), task.weights)
+    calibration = outcome.calibration_for(solution, task.weights)
     model = study.model(outcome.candidate, solution, calibration)
     results = {
         name: values * study.unit**2 if name in _IN_SQUARED_UNITS else values

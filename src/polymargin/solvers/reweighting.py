@@ -23,7 +23,7 @@ Solver = Callable[[Problem, Settings, Solution | None], Solution]
 def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution | None) -> Solution:
     terms = Terms(problem.risk, problem.labels, problem.term_weights)
 
-    def fit(weights: Array | None, tol: float, near: Solution | None) -> tuple[Solution, float]:
+    def fit(weights: Array | None, near: Solution | None) -> tuple[Solution, float]:
         """The convex fit under these weights, and its true objective."""
         inner = replace(problem, term_weights=None)
         if weights is not None or problem.term_weights is not None:
@@ -32,7 +32,7 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
             inner = replace(
                 inner, risk=risk, labels=labels, weights=problem.weights * factors, total=total
             )
-        found = convex(inner, replace(settings, tol=tol), near)
+        found = convex(inner, settings, near)
         fitted = terms.values(found.margins, terms.ones if weights is None else weights)
         return found, found.objective + float(
             problem.shares @ (terms.values(found.margins) - fitted)
@@ -41,7 +41,7 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
     near = start.reweighting.convex if start and start.reweighting else start
     if problem.term_weights is not None and not terms.weighted(terms.ones).factors.any():
         raise ValueError("term_weight is zero on every term that this multiclass form has.")
-    first, objective = fit(None, settings.tol, near)
+    first, objective = fit(None, near)
     if problem.risk.robust is None:
         return first
     best, used, objectives, n_iter = first, terms.ones, [objective], first.n_iter
@@ -53,7 +53,7 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
         if changes.max() <= min(settings.tol**0.5, 0.1):
             is_settled = True
             break
-        found, objective = fit(weights, settings.tol, best)
+        found, objective = fit(weights, best)
         n_iter += found.n_iter
         if objective >= objectives[-1]:  # Only the convex solver's tolerance is left.
             is_settled = True

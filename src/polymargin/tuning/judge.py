@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.calibration import Calibration
+from polymargin.calibration import Calibration, by_class
 from polymargin.solvers import Solution
 from polymargin.tuning.search import Point, Result, Search
 from polymargin.tuning.task import Candidate, Task
@@ -33,6 +33,12 @@ class Outcome:
     calibration: Calibration | None = None
     shares: Array | None = None  # The mean probabilities that the final model should keep.
     results: dict[str, Array] = field(default_factory=dict)
+
+    def calibration_for(self, final: Solution, weights: Array) -> Calibration | None:
+        """The final fit's margins can sit apart from the folds', and so bias every probability."""
+        if self.calibration is None or self.shares is None:
+            return self.calibration
+        return self.calibration.matching(self.shares, by_class(final.margins), weights)
 
 
 class Judge(ABC):

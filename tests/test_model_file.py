@@ -141,6 +141,15 @@ def test_files_of_format_1_still_open(name):
     assert_allclose(scores, expected["scores"], atol=1e-9)
 
 
+def test_the_source_is_kept_until_the_next_fit(saved, blobs):
+    model = load(saved)
+    assert not hasattr(model, "source_")
+    model.source_ = source = {"target": "naïve", "missing": ["NA", ""], "type": {"items": None}}
+    save(model, saved)
+    assert load(saved).source_ == source
+    assert not hasattr(model.fit(*blobs(2)), "source_")
+
+
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     model, before = load(saved), saved.read_bytes()
 

@@ -43,6 +43,7 @@ def save(model: KernelEstimator, path: str | os.PathLike[str]) -> None:
         "estimator": kind,
         "parameters": parameters.encode_all(model),
         "fit": contents.fields,
+        "source": getattr(model, "source_", None),
     }
     with files.replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
@@ -81,6 +82,8 @@ def load(path: str | os.PathLike[str]) -> Any:
                     **parameters.decode_all(header["parameters"])
                 )
                 model._adopt(fitted.Reader(header["fit"], arrays).model())
+                if header.get("source") is not None:
+                    vars(model)["source_"] = header["source"]
                 return model
         except Exception as fault:  # Whatever a damaged file trips, the user needs the same news.
             raise ValueError(

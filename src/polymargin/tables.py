@@ -101,7 +101,7 @@ def read(
     return table
 
 
-def take(X: Any, rows: Array) -> Any:
+def take(X: Any, rows: Array | slice) -> Any:
     """These rows of a table, or of anything that scikit-learn can index."""
     if not isinstance(X, Table):
         return _safe_indexing(X, rows)

@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 from polymargin.anova import runs
 from polymargin.arrays import Array
 
-_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
+GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)  # Of the two-point rule on [0, 1].
 
 
 @dataclass(frozen=True)
@@ -66,24 +66,24 @@ def spline(breaks: Array, *, is_periodic: bool) -> Axis:
     bends = hats @ np.linalg.inv(np.linalg.cholesky(hats.T @ norms @ hats)).T
     if is_periodic:  # The slope must come back to where it began.
         bends = bends @ null_space((areas @ bends)[None])
-    padded = np.concatenate([breaks[:1].repeat(3), breaks, breaks[-1:].repeat(3)])
+    padded = np.pad(breaks, 3, "edge")
     spans = (padded[4:-1] - padded[1:-4]) / 3
     slopes = np.cumsum(np.vstack([0 * bends[0], areas[:, None] * bends]), axis=0)
     smooth = np.cumsum(np.vstack([0 * bends[0], spans[:, None] * slopes]), axis=0)
-    line, table = np.append(0, np.cumsum(spans))[:, None] + breaks[0] - 0.5, _table(padded)
+    line, table = np.append(0, np.cumsum(spans))[:, None] + breaks[0] - 0.5, polynomials(breaks)
 
     # Take out what the mean and the mean slope on [0, 1] hold of each.
     edges = np.concatenate([[0], breaks, [1]])
-    nodes = np.append((edges[:-1, None] + np.diff(edges)[:, None] * _GAUSS).ravel(), [0, 1])
+    nodes = np.append((edges[:-1, None] + np.diff(edges)[:, None] * GAUSS_POINTS).ravel(), [0, 1])
     starts, values = runs.splines(breaks, table, nodes)
     *inside, first, last = np.einsum("ia,iaj->ij", values, smooth[starts[:, None] + np.arange(4)])
     smooth = smooth - np.diff(edges).repeat(2) @ np.array(inside) / 2 - line * (last - first)
     return Axis(line[:, : not is_periodic], smooth, breaks, table)
 
 
-def _table(padded: Array) -> Array:
-    breaks = padded[3:-3]
-    splines = BSpline.construct_fast(padded, np.eye(len(breaks) + 2), 3)
+def polynomials(breaks: Array) -> Array:
+    """An axis's `table`."""
+    splines = BSpline.construct_fast(np.pad(breaks, 3, "edge"), np.eye(len(breaks) + 2), 3)
     origins, intervals = np.append(breaks[0], breaks), np.arange(len(breaks) + 1)
     powers = [splines(origins, nu) / factorial for nu, factorial in enumerate((1, 1, 2, 6))]
     columns = np.clip(intervals - 1, 0, len(breaks) - 2)[:, None, None] + np.arange(4)

@@ -13,6 +13,7 @@ from sklearn.utils import gen_batches
 
 from polymargin import kernels
 from polymargin.anova import criteria
+from polymargin.anova.axes import GAUSS_POINTS
 from polymargin.anova.likelihood import Quadratic
 from polymargin.anova.priors import first_prior
 from polymargin.anova.smoothing import LEAST, MOST, Posterior, best_by_reml
@@ -32,8 +33,7 @@ class Quadrature(NamedTuple):
     @classmethod
     def on(cls, low: float, high: float, n_nodes: int) -> "Quadrature":
         step = (high - low) / (n_nodes // 2)
-        offsets = (1 + np.polynomial.legendre.leggauss(2)[0]) / 2
-        nodes = low + step * (np.arange(n_nodes // 2)[:, None] + offsets).ravel()
+        nodes = low + step * (np.arange(n_nodes // 2)[:, None] + GAUSS_POINTS).ravel()
         return cls((low, high), nodes, step / 2)
 
     def settle(self, kernel: kernels.Kernel) -> kernels.Kernel:
@@ -66,7 +66,7 @@ class Quadrature(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Features:
+class Features:
     """The unpenalised functions, and then orthonormal combinations of sections."""
 
     kernel: kernels.Kernel
@@ -86,7 +86,8 @@ class _Features:
 
 @dataclass(frozen=True)
 class Recovery:
-    features: _Features
+    quadrature: Quadrature
+    features: Features
     coef: Array
     covariance: Array
     variance: float  # The prior's.
@@ -94,6 +95,7 @@ class Recovery:
     edf: float
     noise: float
     gcv: float
+    n_columns: int  # Of t.
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The mean and variance of f, as columns. What no integral sees keeps its prior."""
@@ -105,7 +107,8 @@ class Recovery:
 
 
 def recover(
-    integrals: Callable[[Array], Array],
+    operator: Callable[[Array, Array], Any],
+    t: Array,
     quadrature: Quadrature,
     kernel: kernels.Kernel,
     targets: Array,
@@ -117,9 +120,10 @@ def recover(
     """`weights` sum to the number of cases, each of which has so many `copies`."""
     nodes, n_cases = quadrature.nodes[:, None], float(weights.sum())
     order, whitening = orthonormal_sections(kernel.gram(nodes, nodes), kernel.diagonal(nodes).max())
-    sections = _Features(kernel, quadrature.domain, nodes[order], whitening)
+    sections = Features(kernel, quadrature.domain, nodes[order], whitening)
     roots, n_free = np.sqrt(weights), sections.n_free
-    free, smooth = np.split(roots[:, None] * integrals(sections(nodes)), [n_free], axis=1)
+    integrals = quadrature.integrals(operator, t, sections(nodes))
+    free, smooth = np.split(roots[:, None] * integrals, [n_free], axis=1)
     scale = np.linalg.norm(free) + np.linalg.norm(smooth)
     if n_cases <= n_free or np.linalg.svd(free, compute_uv=False).min() <= 1e-9 * scale:
         raise ValueError(
@@ -151,7 +155,8 @@ def recover(
     edf, (variance,) = float(posterior.edf.sum()), posterior.prior.variances
     noise = unit**2 * posterior.risk / max(n_cases - edf / copies, 1e-3)
     return Recovery(
-        _Features(kernel, quadrature.domain, nodes[order], whitening @ representers),
+        quadrature,
+        Features(kernel, quadrature.domain, nodes[order], whitening @ representers),
         origin + unit * posterior.coef,
         2 * noise / copies * posterior.inverse,
         2 * noise / copies * variance,
@@ -159,4 +164,5 @@ def recover(
         edf,
         noise,
         unit**2 * criteria.gcv(posterior)[0],
+        t.shape[1],
     )

@@ -7,14 +7,15 @@ import numpy as np
 
 from polymargin import memory
 from polymargin.anova.design import Design
-from polymargin.anova.terms import LandmarkTerm, Piece, TensorTerm, Term, pieces_of
+from polymargin.anova.terms import LandmarkTerm, Piece, TensorTerm, Term, n_pieces
 from polymargin.anova.variables import Levels, Spline, Variable
 from polymargin.arrays import Array
 
 MOST_UNKNOWNS = 10_000
+MOST_RAW = 2000  # A term with more raw columns takes landmarks instead.
 # Beyond about this many unknowns, factorising takes longer than a pass over many rows.
 _BUDGET = 600
-_MOST_KNOTS, _MOST_RAW, _MOST_TO_GROW = 300, 2000, 2000
+_MOST_KNOTS, _MOST_TO_GROW = 300, 2000
 
 Variables = tuple[Variable, ...]
 
@@ -52,6 +53,7 @@ class Layout:
         share = _BUDGET / (q * max(sum(_n_splines(term) > 0 for term in terms), 1))
         self._knots = {term: self._first(term, n_cases, share) for term in terms}
         self._built: dict[Variables, Term] = {}
+        self._found: dict[Variables, Array] = {}
 
     def _first(self, term: Variables, n_cases: float, share: float) -> int:
         order = max(_n_splines(term), 1)
@@ -80,22 +82,26 @@ class Layout:
         return _n_cells(term) * math.prod(counts)
 
     def _needs_landmarks(self, term: Variables) -> bool:
-        return (self._n_basis == "all" and _n_splines(term) > 0) or self._raw_size(term) > _MOST_RAW
+        return (self._n_basis == "all" and _n_splines(term) > 0) or self._raw_size(term) > MOST_RAW
 
     def _landmarks(self, term: Variables) -> Array:
+        if term not in self._found:
+            self._found[term] = self._find_landmarks(term)
+        return self._found[term]
+
+    def _find_landmarks(self, term: Variables) -> Array:
         columns = [variable.column for variable in term]
         rows = np.unique(self._X[:, columns], axis=0, return_index=True)[1]
         if self._n_basis == "all":
             return rows
-        count = min(max(_MOST_RAW // 4 // len(pieces_of(term)), 4), len(rows))
+        count = min(max(MOST_RAW // 4 // n_pieces(term), 4), len(rows))
         return rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
 
     def _size(self, term: Variables) -> int:
         """A bound on its features."""
         if not self._needs_landmarks(term):
             return self._raw_size(term)
-        n_pieces = 2 ** sum(variable.has_line and variable.has_smooth for variable in term)
-        return n_pieces * (1 if n_pieces > MOST_UNKNOWNS else len(self._landmarks(term)))
+        return n_pieces(term) * len(self._landmarks(term))
 
     def _build(self, term: Variables) -> Term:
         if self._needs_landmarks(term):
@@ -129,7 +135,7 @@ class Layout:
         for term in crowded:
             knots, size = self._knots[term], self._raw_size(term)
             self._knots[term] = min(math.ceil(knots * 2 ** (1 / _n_splines(term))), _MOST_KNOTS)
-            if size < self._raw_size(term) <= _MOST_RAW // 2:
+            if size < self._raw_size(term) <= MOST_RAW // 2:
                 del self._built[term]
                 has_grown = True
             else:

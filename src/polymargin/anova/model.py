@@ -17,7 +17,8 @@ from polymargin.anova.fitting import Report
 from polymargin.anova.importance import importances
 from polymargin.anova.surface import Surface
 from polymargin.arrays import Array, dense
-from polymargin.risks import Risk
+from polymargin.methods import Likelihood
+from polymargin.risks import Risk, SquaredError
 from polymargin.rule import Rule
 
 
@@ -34,7 +35,6 @@ class AnovaModel:
     surface: Surface
     readout: Array
     intercept: Array  # The targets' mean, or −∞ for a class that had no weight.
-    risk: Risk
     rule: Rule | None
     reference: int | None  # Its position in the classes.
     coverage: Coverage
@@ -170,8 +170,18 @@ class AnovaModel:
     @cached_property
     def importances(self) -> dict[str, float]:
         rows, weights = self.coverage.rows, self.coverage.weights
-        shares = importances(self.surface, self.report.precisions, self.risk, rows, weights)
+        shares = importances(self.surface, self.report.precisions, self._risk(), rows, weights)
         return dict.fromkeys(self.terms, 0.0) | dict(zip(self.kept, shares.tolist(), strict=True))
+
+    def _risk(self) -> Risk:
+        """That of the surface's functions."""
+        if self.rule is None:
+            return SquaredError()
+        present = np.flatnonzero(self.rule.class_weights)
+        risk = Likelihood(None).risk(present, 1 - np.eye(len(present)))
+        if len(present) > 2:
+            risk.code = self.readout[present]
+        return risk
 
     @cached_property
     def edf(self) -> dict[str, float]:

@@ -53,6 +53,11 @@ def pieces_of(variables: tuple[Variable, ...]) -> list[Piece]:
     return [Piece(variables, choice) for choice in product(*choices)]
 
 
+def n_pieces(variables: tuple[Variable, ...]) -> int:
+    """How many `pieces_of` would give, which may be too many to list."""
+    return math.prod(variable.has_line + variable.has_smooth for variable in variables)
+
+
 @dataclass(frozen=True)
 class Term(ABC):
     """With no variables, the constant."""

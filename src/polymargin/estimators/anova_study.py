@@ -70,7 +70,6 @@ def train(
         surface,
         reading.readout,
         reading.intercept,
-        reading.risk,
         reading.rule,
         reading.reference,
         Coverage(matrix[kept], kept_weights, low, high),

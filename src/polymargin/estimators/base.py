@@ -1,4 +1,4 @@
-"""What every estimator with a fitted model of its own shares."""
+"""What the estimators share: those with a fitted model of their own, and those that wrap one."""
 
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -9,6 +9,23 @@ from sklearn.exceptions import NotFittedError
 
 from polymargin import threads
 from polymargin.arrays import Array
+
+
+def forget(estimator: BaseEstimator) -> None:
+    """Drop whatever an earlier fit published."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
+class Wrapper(BaseEstimator):
+    """Gives new rows to a fitted `estimator_`, and so takes the columns that it does."""
+
+    def _wrap(self, estimator: Any) -> None:
+        forget(self)
+        self.estimator_ = estimator
+        for name in "n_features_in_", "feature_names_in_":
+            if hasattr(estimator, name):
+                setattr(self, name, getattr(estimator, name))
 
 
 class Estimator(BaseEstimator):
@@ -44,8 +61,7 @@ class Estimator(BaseEstimator):
 
     def _adopt(self, model: Any) -> None:
         """Replace any earlier fit with `model`, and publish its parts."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        forget(self)
         self._model, self.n_features_in_ = model, len(model.columns.levels)
         if model.columns.names is not None:
             self.feature_names_in_ = np.array(model.columns.names, dtype=object)

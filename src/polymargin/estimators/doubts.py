@@ -1,16 +1,18 @@
 """Two reasons to doubt a decision, and how unusual a doubt is among held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import gen_batches
 
-from polymargin import losses, multiclass
+from polymargin import losses, multiclass, tables
 from polymargin.arrays import Array, Matrix, squared_distances
 from polymargin.calibration import by_class
 from polymargin.estimators.margin import MarginClassifier
+from polymargin.scaling import Scaling
 
 # A class's own held-out rows are joined by all rows together, counted as this many.
 _POOLED_ROWS = 10
@@ -58,6 +60,33 @@ def remoteness(X: Matrix, predicted: Array, known: Matrix, codes: Array) -> Arra
 
 
 @dataclass(frozen=True)
+class Space:
+    """Training rows and their classes, on the scale in which distance is measured."""
+
+    columns: tables.Columns
+    scaling: Scaling
+    rows: Matrix
+    codes: Array
+
+    @classmethod
+    def learn(cls, X: Any, codes: Array, weights: Array, estimator: Any) -> "Space":
+        """On the columns that the fitted `estimator` uses."""
+        table = tables.read(X, getattr(estimator, "feature_names_in_", None), is_training=True)
+        columns = tables.Columns.learn(table, is_kept := weights > 0, allows_missing=True)
+        matrix = columns.encode(table, "RejectingClassifier")
+        standardize = getattr(estimator, "standardize", True) & ~columns.is_indicator
+        scaling = Scaling.learn(matrix[is_kept], weights[is_kept], None, standardize, True)
+        return cls(columns, scaling, scaling.apply(matrix), codes)
+
+    def only(self, rows: Array) -> "Space":
+        return replace(self, rows=self.rows[rows], codes=self.codes[rows])
+
+    def remoteness(self, X: Any, predicted: Array) -> Array:
+        rows = self.scaling.apply(self.columns.matrix(X, "RejectingClassifier"))
+        return remoteness(rows, predicted, self.rows, self.codes)
+
+
+@dataclass(frozen=True)
 class Reference:
     """The doubts of held-out rows, a column for each kind, with weights of mean 1."""
 
@@ -84,6 +113,11 @@ class Reference:
             count = self._as_doubtful(doubts[rows], peers) - own[rows] + _POOLED_ROWS * pooled[rows]
             shares[rows] = count / (self.weights[peers].sum() - own[rows] + _POOLED_ROWS)
         return np.asarray(np.clip(shares.min(axis=1), 0, 1).round(12))
+
+    @cached_property
+    def own_strength(self) -> Array:
+        """Of each held-out row among the others."""
+        return self.strength(self.doubts, self.predicted, self.weights)
 
     def _as_doubtful(self, doubts: Array, peers: Array) -> Array:
         counts = np.empty(doubts.shape)

@@ -1,7 +1,7 @@
 """`InverseProblem`: a function, from noisy integrals of it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
@@ -12,7 +12,11 @@ from polymargin import kernels, parts
 from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.estimators import validation
+from polymargin.estimators.base import forget
 from polymargin.sample import row_keys, typical_weight
+
+if TYPE_CHECKING:
+    from polymargin.anova.integrals import Recovery
 
 _MOST_NODES = 5000
 _RULES: dict[str, Any] = {
@@ -37,9 +41,10 @@ class InverseProblem(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    operator : function
+    operator : function or `kernels.Kernel`
         F(t, s). It is called with t as a column, or with t's own columns, and s as a flat array,
-        and must broadcast to a line for each row of t.
+        and must broadcast to a line for each row of t. `save` can store a kernel, such as
+        ``kernels.Gaussian(50)`` for a blur, but not a function.
     domain : (low, high)
         The range of s.
     kernel : str or `kernels.Kernel`
@@ -87,38 +92,46 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))
         alpha = None if parts.is_auto(self.alpha) else float(self.alpha)
         assert self.operator is not None
-        operator = self.operator
-        self._fit = recover(
-            lambda values: quadrature.integrals(operator, t, values),
-            quadrature,
-            kernel,
-            targets,
-            weights / typical,
-            alpha,
-            copies,
-            self.tuning,
+        self._adopt(
+            recover(
+                self.operator,
+                t,
+                quadrature,
+                kernel,
+                targets,
+                weights / typical,
+                alpha,
+                copies,
+                self.tuning,
+            )
         )
-        self._quadrature, self._operator, self.n_features_in_ = quadrature, operator, t.shape[1]
-        self.kernel_, self.alpha_, self.edf_ = kernel, self._fit.alpha, self._fit.edf
-        self.noise_variance_, self.gcv_, self.converged_ = self._fit.noise, self._fit.gcv, True
         return self
+
+    def _adopt(self, model: "Recovery") -> None:
+        forget(self)
+        self._model, self.n_features_in_ = model, model.n_columns
+        self.kernel_, self.alpha_, self.edf_ = model.features.kernel, model.alpha, model.edf
+        self.noise_variance_, self.gcv_, self.converged_ = model.noise, model.gcv, True
 
     def solution(self, s: Any, level: float = 0.95) -> Estimate:
         """f at these points, with its Bayesian band."""
         check_is_fitted(self)
         if (points := _rows(s)).shape[1] != 1:
             raise ValueError(f"s must be a list of points; its shape is {points.shape}.")
-        low, high = self._quadrature.domain
+        low, high = self._model.quadrature.domain
         is_outside = ((points < low) | (points > high))[:, 0]
-        return Estimate.normal(*self._fit.moments(points), level, is_outside)
+        return Estimate.normal(*self._model.moments(points), level, is_outside)
 
     def predict(self, X: Any) -> Array:
         """The integrals of the recovered f, at these t."""
         check_is_fitted(self)
         if (t := _rows(X)).shape[1] != self.n_features_in_:
             raise ValueError(f"X has {t.shape[1]} columns, but t had {self.n_features_in_}.")
-        values = self._fit.moments(self._quadrature.nodes[:, None])[0]
-        return self._quadrature.integrals(self._operator, t, values)[:, 0]
+        if self.operator is None:
+            raise ValueError("Integrals need F: give it back with set_params(operator=F).")
+        quadrature = self._model.quadrature
+        values = self._model.moments(quadrature.nodes[:, None])[0]
+        return quadrature.integrals(self.operator, t, values)[:, 0]
 
 
 def _rows(values: Any) -> Array:

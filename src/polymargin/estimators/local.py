@@ -15,10 +15,7 @@ from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.margin import MarginClassifier
 
 _RULES: dict[str, Any] = {
-    "bandwidth": (
-        "'auto' or a positive number",
-        lambda v: parts.is_auto(v) or parts.is_positive(v),
-    ),
+    "bandwidth": validation.POSITIVE_OR_AUTO,
     "window": validation.one_of("epanechnikov", "gaussian"),
     "along": ("a column's name or position", lambda v: isinstance(v, str | int | np.integer)),
     "estimator": (

@@ -3,18 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin import parts, tables
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array
 from polymargin.estimators import doubts, validation
+from polymargin.estimators.base import Wrapper
 from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.sample import Sample
-from polymargin.scaling import Scaling
 from polymargin.tuning import folds
 
 
@@ -22,7 +22,7 @@ def _delegates(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self._template()), method))
 
 
-class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
     """Abstains where a decision is weak, or the row is far from all rows of its predicted class.
 
     Both are judged against held-out rows, so that about `reject_rate` of rows like the training
@@ -75,9 +75,8 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the estimator to each fold and to all rows. Rows of one group stay in one fold."""
         self._check()
-        (X,) = indexable(
-            np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
-        )
+        X = np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
+        X = X if isinstance(X, tables.Table) else indexable(X)[0]
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n_rows:
             raise ValueError("X is empty: it has 0 rows.")
@@ -90,16 +89,16 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             extras = {} if sample_weight is None else {"sample_weight": weights[rows]}
             if groups is not None and isinstance(estimator, KernelEstimator):
                 extras["groups"] = groups[rows]
-            return estimator.fit(_safe_indexing(X, rows), classes[codes[rows]], **extras)
+            return estimator.fit(tables.take(X, rows), classes[codes[rows]], **extras)
 
         estimator = fitted(clone(self._template()), slice(None))
-        space = _Space(X, codes, weights, estimator) if self.by_distance else None
+        space = doubts.Space.learn(X, codes, weights, estimator) if self.by_distance else None
         places = np.arange(n_rows, dtype=np.float64)[:, None] if space is None else space.rows
         sample, found = Sample.of(places, codes, weights), []
         for fold in folds.make(sample, self.cv, X, codes, groups, self.random_state):
             train, test = fold.caller_split(sample)
             if len(test):
-                trial, rows = fitted(_as_tuned(estimator), train), _safe_indexing(X, test)
+                trial, rows = fitted(_as_tuned(estimator), train), tables.take(X, test)
                 predicted, *kinds = doubts.weakness(trial, rows, classes)
                 if space is not None:
                     kinds += [
@@ -109,22 +108,26 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not found:
             raise ValueError("No row can be held out, because every class has only one.")
         kinds_of_doubt, predicted, held = map(np.concatenate, zip(*found, strict=True))
+        reference = doubts.Reference(kinds_of_doubt, predicted, held / held.mean())
+        # A row beyond every held-out one is rejected, however few those are.
+        threshold = max(self._quantile(reference.own_strength, reference.weights), 1e-12)
+        space = None if space is None else space.only(weights > 0)
         self._adopt(
-            estimator, space, doubts.Reference(kinds_of_doubt, predicted, held / held.mean())
+            estimator, space, reference, classes, unknown_label, threshold * bool(self.reject_rate)
         )
-        self.classes_, self.unknown_label_ = classes, unknown_label
-        self._allow_for_ties(X, weights)
+        if self.reject_rate:
+            self._allow_for_ties(X, weights)
         return self
 
     def _allow_for_ties(self, X: Any, weights: Array) -> None:
         """Equal rows are rejected together, and a crowded cell must not overshoot the rate."""
         _, weakness = doubts.weakness(self.estimator_, X, self.classes_)
-        if len(np.unique(weakness)) < len(weakness) / 2 and self.reject_rate:
-            strength = self._judge(X)[1]
-            ceiling = np.quantile(
-                strength, self.reject_rate, weights=weights, method="inverted_cdf"
-            )
-            self.threshold_ = min(self.threshold_, float(ceiling))
+        if len(np.unique(weakness)) < len(weakness) / 2:
+            self.threshold_ = min(self.threshold_, self._quantile(self.strength(X), weights))
+
+    def _quantile(self, strength: Array, weights: Array) -> float:
+        rate = self.reject_rate
+        return float(np.quantile(strength, rate, weights=weights, method="inverted_cdf"))
 
     def strength(self, X: Any) -> Array:
         """The share of held-out rows that were as weak, or as remote if that is less."""
@@ -181,19 +184,20 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if get_tags(template).input_tags.pairwise:
             raise ValueError("RejectingClassifier needs rows of columns, not a precomputed kernel.")
 
-    def _adopt(self, estimator: Any, space: "_Space | None", reference: doubts.Reference) -> None:
-        self.estimator_, self._space, self._reference = estimator, space, reference
-        for name in "n_features_in_", "feature_names_in_":
-            self.__dict__.pop(name, None)
-            if hasattr(estimator, name):
-                setattr(self, name, getattr(estimator, name))
-        strength = reference.strength(reference.doubts, reference.predicted, reference.weights)
-        quantile = np.quantile(
-            strength, self.reject_rate, weights=reference.weights, method="inverted_cdf"
-        )
-        # A row beyond every held-out one is rejected, however few those are.
-        self.threshold_ = max(float(quantile), 1e-12) if self.reject_rate else 0.0
-        self.held_out_strength_ = strength
+    def _adopt(
+        self,
+        estimator: Any,
+        space: doubts.Space | None,
+        reference: doubts.Reference,
+        classes: Array,
+        unknown_label: Any,
+        threshold: float,
+    ) -> None:
+        self._wrap(estimator)
+        self._space, self._reference = space, reference
+        self.classes_, self.unknown_label_ = classes, unknown_label
+        self.threshold_ = threshold
+        self.held_out_strength_ = reference.own_strength
 
     def _judge(self, X: Any) -> tuple[Array, Array]:
         check_is_fitted(self)
@@ -206,24 +210,6 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self._template()).input_tags
         tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
         return tags
-
-
-class _Space:
-    """The training rows, on the scale in which distance is measured."""
-
-    def __init__(self, X: Any, codes: Array, weights: Array, estimator: Any) -> None:
-        table = tables.read(X, getattr(estimator, "feature_names_in_", None), is_training=True)
-        self._columns = tables.Columns.learn(table, weights > 0, allows_missing=True)
-        matrix = self._columns.encode(table, "RejectingClassifier")
-        standardize = getattr(estimator, "standardize", True) & ~self._columns.is_indicator
-        is_kept = weights > 0
-        self._scaling = Scaling.learn(matrix[is_kept], weights[is_kept], None, standardize, True)
-        self.rows: Matrix = self._scaling.apply(matrix)
-        self._codes = np.where(is_kept, codes, -1)
-
-    def remoteness(self, X: Any, predicted: Array) -> Array:
-        rows = self._scaling.apply(self._columns.matrix(X, "RejectingClassifier"))
-        return doubts.remoteness(rows, predicted, self.rows, self._codes)
 
 
 def _as_tuned(estimator: Any) -> Any:

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin import losses, multiclass, parts, tables
 from polymargin.arrays import Array
 from polymargin.estimators import validation
+from polymargin.estimators.base import Wrapper
 from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.estimators.regressor import KernelRegressor
@@ -36,7 +36,7 @@ _RULES: dict[str, Any] = {
 }
 
 
-class TreatmentRule(BaseEstimator):
+class TreatmentRule(Wrapper):
     """Learns which arm gives each patient the largest reward, and says honestly what that is worth.
 
     Parameters
@@ -135,10 +135,9 @@ class TreatmentRule(BaseEstimator):
             chances,
             adjusted.expected,
         )
-        self._adopt(
-            self._learn(trial, gains / chances), self._adjustment(trial), trial.arms, value, chances
-        )
-        self._are_gains_rewards = self.baseline is None and bool((trial.rewards >= 0).all())
+        rule, models = self._learn(trial, gains / chances), self._adjustment(trial)
+        are_gains_rewards = self.baseline is None and bool((trial.rewards >= 0).all())
+        self._adopt(rule, models, trial.arms, value, chances, are_gains_rewards)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -179,7 +178,7 @@ class TreatmentRule(BaseEstimator):
         method = self.estimator_._rule().method
         assert method is not None
         risk = method.risk(self.arms_, 1 - np.eye(k))
-        loss = (risk.robust or risk).layers[0].loss if hasattr(risk, "layers") else None  # type: ignore[attr-defined]
+        loss = (risk.robust or risk).layers[0].loss if hasattr(risk, "layers") else None
         is_smooth = isinstance(loss, losses.Logistic | losses.Exponential | losses.LUM)
         is_bounded = isinstance(loss, losses.Bounded) and loss.rate < 1 / (k - 1)
         is_angle = method.form == multiclass.Absolute(1.0) or (
@@ -253,19 +252,18 @@ class TreatmentRule(BaseEstimator):
         return rule.set_params(scoring=None)
 
     def _adopt(
-        self, rule: MarginClassifier, models: Adjustment, arms: Array, value: Value, chances: Array
+        self,
+        rule: MarginClassifier,
+        models: Adjustment,
+        arms: Array,
+        value: Value,
+        chances: Array,
+        are_gains_rewards: bool,
     ) -> None:
-        self.estimator_, self._models, self.arms_ = rule, models, arms
-        self.value_, self.propensities_, self.alpha_, self.converged_ = (
-            value,
-            chances,
-            rule.alpha_,
-            rule.converged_,
-        )
-        for name in "n_features_in_", "feature_names_in_":
-            self.__dict__.pop(name, None)
-            if hasattr(rule, name):
-                setattr(self, name, getattr(rule, name))
+        self._wrap(rule)
+        self._models, self._are_gains_rewards = models, are_gains_rewards
+        self.arms_, self.value_, self.propensities_ = arms, value, chances
+        self.alpha_, self.converged_ = rule.alpha_, rule.converged_
 
 
 def _held_out_value(rule: MarginClassifier, X: Any, labels: Array, sample_weight: Array) -> float:

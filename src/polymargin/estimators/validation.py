@@ -45,6 +45,7 @@ def one_of(*names: str) -> tuple[str, Callable[[Any], bool]]:
     return expected, lambda value: isinstance(value, str) and value in names
 
 
+POSITIVE_OR_AUTO = "'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)
 BOOLEAN = "True or False", _is_boolean
 _RULES = {
     "unpenalized": (
@@ -59,7 +60,7 @@ _RULES = {
         lambda v: isinstance(v, str | None) or callable(v),
     ),
     "early_stopping": BOOLEAN,
-    "alpha": ("'auto' or a positive number", lambda v: parts.is_auto(v) or parts.is_positive(v)),
+    "alpha": POSITIVE_OR_AUTO,
     "cv": (
         "None, a number of folds above 1, or a splitter",
         lambda v: v is None or (_is_integer(v) and v > 1) or _is_splitter(v),

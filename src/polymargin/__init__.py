@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polymargin import datasets, kernels, losses, metrics, multiclass, penalties, plot
+    from polymargin import datasets, kernels, losses, metrics, multiclass, penalties, plot, report
     from polymargin.consistency import check_consistency
     from polymargin.estimators.anova import AnovaClassifier, AnovaRegressor
     from polymargin.estimators.inverse import InverseProblem
@@ -38,6 +38,7 @@ __all__ = [
     "penalties",
     "plot",
     "regularization_path",
+    "report",
     "save",
 ]
 

@@ -1,0 +1,66 @@
+"""`Assessment`: what was found, and the forms in which it can be had."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
+
+from polymargin.arrays import Array
+from polymargin.report import text, wording
+from polymargin.report.classification import Calibration, ClassScores, Confusion
+from polymargin.report.explaining import Explanation
+from polymargin.report.intervals import Score
+from polymargin.report.outcomes import Arm
+
+
+@dataclass(frozen=True)
+class Method:
+    """How the rows were kept from the model: "held_out", "cross_validation" or "cross_fitting"."""
+
+    name: str
+    n_rows: int
+    n_scored: int
+    n_folds: int | None = None
+    n_refits: int = 0
+    notes: list[str] = field(default_factory=list)  # What else bears on the figures.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Assessment:
+    """Print it, or use `to_dict` or `write_html`. Parts that do not apply are None.
+
+    Attributes
+    ----------
+    kind : "classification", "regression" or "treatment"
+    method : how the figures were got
+    scores : dict of `Score`
+    classes, confusion, calibration : for a classifier
+    arms : for a treatment rule
+    explanation : what the model rests on, if `explain` was asked for
+    pairs : for a regressor, the true and the predicted values
+    model : the estimator that was assessed
+    """
+
+    kind: str
+    method: Method
+    scores: dict[str, Score]
+    classes: list[ClassScores] | None = None
+    confusion: Confusion | None = None
+    calibration: Calibration | None = None
+    arms: list[Arm] | None = None
+    explanation: Explanation | None = None
+    pairs: tuple[Array, Array] | None = None
+    model: Any = None
+
+    @property
+    def finding(self) -> str:
+        """The main result, in a few plain sentences."""
+        return " ".join(wording.finding(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, without the model or anything about single rows."""
+        parts = asdict(replace(self, model=None, pairs=None))
+        parts["method"]["description"] = wording.method(self)
+        own = {part.name: parts[part.name] for part in fields(self)[:-2]}
+        return {"model": type(self.model).__name__, "finding": self.finding, **own}
+
+    def __repr__(self) -> str:
+        return text.render(self)

@@ -1,0 +1,139 @@
+"""The rows that are assessed: checked, cut down to the model's columns, and told apart."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import indexable
+
+from polymargin import tables
+from polymargin.arrays import Array, Matrix
+from polymargin.estimators import validation
+from polymargin.estimators.base import Estimator
+from polymargin.estimators.rejecting import RejectingClassifier
+from polymargin.estimators.treatment import TreatmentRule
+from polymargin.report.intervals import Weighting
+from polymargin.sample import Sample, typical_weight
+
+_FEW_CELLS = 25
+
+
+def inner(model: Any) -> Any:
+    """The estimator that makes a wrapper's decisions."""
+    is_wrapper = isinstance(model, RejectingClassifier | TreatmentRule)
+    return inner(model.estimator_) if is_wrapper else model
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A classifier's `y` holds positions in `labels`: its classes, then any that are new to it."""
+
+    X: Any
+    y: Array
+    labels: list[Any] | None
+    weighting: Weighting
+    sample: Sample
+    is_weighted: bool
+
+    @classmethod
+    def of(
+        cls, model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, *, is_training: bool
+    ) -> Self:
+        X = own_columns(model, X, is_training=is_training)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        weights = validation.row_weights(sample_weight, n_rows)
+        if is_classifier(model):
+            labels, y = _positions(model.classes_.tolist(), y, weights)
+            sample = Sample.of(_as_numbers(X), y, weights)
+        else:
+            labels, y = None, validation.targets(y, n_rows)
+            sample = Sample.of(_as_numbers(X), np.zeros(n_rows, np.intp), weights, y)
+        groups = None if groups is None else validation.encode_groups(groups, n_rows)
+        weighting = _weighting(sample, y, groups)
+        return cls(X, y, labels, weighting, sample, sample_weight is not None)
+
+    @property
+    def rows(self) -> Array:
+        """Those that have any weight."""
+        return np.flatnonzero(self.weighting.weights)
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(self.weighting.counts.max() > 1)
+
+    @property
+    def has_copies(self) -> bool:
+        units = self.weighting.units[self.rows]
+        return not self.weighting.is_grouped and len(np.unique(units)) < len(units)
+
+    def dealt(self, n_folds: int) -> tuple[Self, list[Array]]:
+        """Each row once for each fold, with its count shared out at random; and the folds' rows."""
+        counts = self.weighting.weights.astype(np.int64)
+        dealt = np.random.default_rng(0).multinomial(counts, np.full(n_folds, 1 / n_folds))
+        rows, fold_of = np.nonzero(dealt + (counts == 0)[:, None])
+        weights = dealt[rows, fold_of].astype(np.float64)
+        weighting = Weighting(weights, np.arange(len(rows)), np.maximum(weights, 1))
+        cases = replace(self, X=tables.take(self.X, rows), y=self.y[rows], weighting=weighting)
+        return cases, [np.flatnonzero((fold_of == f) & (weights > 0)) for f in range(n_folds)]
+
+
+def own_columns(model: Any, X: Any, *, is_training: bool) -> Any:
+    """Only the columns that the model was fitted on, or a refit might learn from the answer."""
+    if not isinstance(inner(model), Estimator):
+        return X if isinstance(X, tables.Table) else indexable(X)[0]
+    names = getattr(model, "feature_names_in_", None)
+    data = tables.read(X, names, is_training=is_training)
+    if names is None:
+        return data
+    if not isinstance(data, tables.Table):
+        is_whole = isinstance(data, np.ndarray) and data.shape[1] == len(names)
+        return tables.Table(zip(names, data.T, strict=True)) if is_whole else data
+    if absent := [name for name in names if name not in data]:
+        raise ValueError(f"The data lack columns that the model needs: {tables.listing(absent)}.")
+    table = tables.Table({name: data[name] for name in names})
+    table.orders = data.orders
+    return table
+
+
+def _as_numbers(X: Any) -> Matrix:
+    """A matrix whose rows are equal where those of X are."""
+    if not isinstance(data := tables.read(X), tables.Table):
+        return data
+    columns = []
+    for column in data.values():
+        if column.dtype == object:
+            code_of = {level: code for code, level in enumerate(dict.fromkeys(column))}
+            column = np.fromiter(map(code_of.get, column), np.float64, len(column))
+        columns.append(column)
+    return np.column_stack(columns)
+
+
+def _positions(classes: list[Any], y: Any, weights: Array) -> tuple[list[Any], Array]:
+    found, codes = validation.encode_labels(y, len(weights))
+    is_used = np.bincount(codes, weights) > 0
+    position = {label: code for code, label in enumerate(classes)}
+    new = [label for label in found[is_used].tolist() if label not in position]
+    if len(new) == is_used.sum() or len(new) > validation.MOST_CLASSES:
+        raise ValueError(
+            f"y has the labels {tables.listing(new)}, but the model's classes are "
+            f"{tables.listing(classes)}."
+        )
+    position |= {label: code for code, label in enumerate(new, len(classes))}
+    return classes + new, np.array([position.get(label, 0) for label in found.tolist()])[codes]
+
+
+def _weighting(sample: Sample, y: Array, groups: Array | None) -> Weighting:
+    """Equal rows are one case, unless they look like separate cases in a few cells."""
+    weights, ones = sample.row_weights, np.ones(len(y))
+    if groups is not None:
+        return Weighting(weights, groups, ones, is_grouped=True)
+    points, is_used = sample.points[sample.owners], weights > 0
+    n_points = sample.points.max() + 1
+    # Many crowded cells that never disagree may be copies after all, and must not flatter.
+    is_doubtful = n_points > _FEW_CELLS and n_points == len(sample.points)
+    if is_doubtful or not sample.repeats_are_natural:
+        return Weighting(weights, points, ones)
+    typical = typical_weight(points[is_used], y[is_used], weights[is_used])
+    are_counts = typical == (1, 1) and (weights == np.round(weights)).all()
+    return Weighting(weights, np.arange(len(y)), np.maximum(weights, 1) if are_counts else ones)

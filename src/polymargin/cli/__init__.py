@@ -1,47 +1,28 @@
-"""The command line's options and exit codes. The work is imported late, for quick help."""
+"""The commands and their exit codes. The work is imported late, for quick help."""
 
+import io
+import signal
 import sys
+import threading
 import warnings
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from polymargin import __version__
+from polymargin.cli import options as o
+from polymargin.cli import terminal
+
+if TYPE_CHECKING:
+    from polymargin.cli.sources import Source
 
 app = typer.Typer(
-    help="Fit a self-tuning multicategory SVM to a CSV file, and predict with it.",
+    help="Fit a self-tuning classifier to a table, predict with it, and see how good it is.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-
-_FILE, _MODEL = "Reading the file", "The model"
-_Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV file with a header row, plain or .gz.")
-]
-_Encoding = Annotated[
-    str, typer.Option(help="The file's encoding, such as cp1252 or utf-16.", rich_help_panel=_FILE)
-]
-_Decimal = Annotated[
-    Literal[".", ","] | None,
-    typer.Option(
-        help="The decimal mark; the other mark then groups thousands.", rich_help_panel=_FILE
-    ),
-]
-_Missing = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--na",
-        metavar="TEXT",
-        help="What marks a missing value, in place of NA, N/A, NaN, NULL, #N/A and ?. Repeatable.",
-        rich_help_panel=_FILE,
-    ),
-]
-
-
-def _columns(help_text: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar="COLUMN", help=f"{help_text} Repeatable.")
 
 
 def _print_version(asked: bool) -> None:
@@ -59,122 +40,165 @@ def _common(
     pass
 
 
+def _source(given: dict[str, Any]) -> "Source":
+    from polymargin.cli.sources import Source
+
+    delimiter = "\t" if given["delimiter"] in ("tab", "\\t") else given["delimiter"]
+    if delimiter is not None and len(delimiter) != 1:
+        raise terminal.UsageError("--delimiter must be one character, or 'tab'.")
+    style = {name: given[name] for name in ("format", "encoding", "decimal", "sheet")}
+    return Source(given["data"], delimiter=delimiter, missing=given["na"], **style)
+
+
 @app.command()
 def fit(
-    data: _Data,
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="The column of labels.")],
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to write the model.")],
-    drop: Annotated[list[str] | None, _columns("A column to leave out.")] = None,
-    keep: Annotated[
-        list[str] | None, _columns("A column to use though it looks like an identifier.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, _columns("A column of numbers that are codes.")
-    ] = None,
-    weight: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="A column of row weights.")
-    ] = None,
-    multiclass: Annotated[
-        Literal["auto", "weston_watkins", "crammer_singer", "lee_lin_wahba", "reinforced", "angle"],
-        typer.Option(help="The multiclass form.", rich_help_panel=_MODEL),
-    ] = "auto",
-    kernel: Annotated[
-        Literal["gaussian", "rbf", "linear"],
-        typer.Option(help="The kernel.", rich_help_panel=_MODEL),
-    ] = "gaussian",
-    alpha: Annotated[
-        float | None,
-        typer.Option(help="The penalty's weight; tuned by default.", rich_help_panel=_MODEL),
-    ] = None,
-    gamma: Annotated[
-        float | None,
-        typer.Option(help="The Gaussian's gamma; tuned with alpha.", rich_help_panel=_MODEL),
-    ] = None,
-    calibrate: Annotated[
-        bool,
-        typer.Option(
-            "--calibrate", help="Fit probabilities though --alpha is given.", rich_help_panel=_MODEL
-        ),
-    ] = False,
-    balanced: Annotated[
-        bool,
-        typer.Option(
-            "--balanced", help="Give every class the same total weight.", rich_help_panel=_MODEL
-        ),
-    ] = False,
-    standardize: Annotated[
-        bool, typer.Option(help="Scale numbers to unit variance.", rich_help_panel=_MODEL)
-    ] = True,
-    seed: Annotated[
-        int, typer.Option(min=0, help="Shuffles the folds.", rich_help_panel=_MODEL)
-    ] = 0,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Threads; all cores by default.")] = None,
-    max_memory: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="Such as 2GB; half of what is free by default."),
-    ] = None,
-    encoding: _Encoding = "utf-8",
-    decimal: _Decimal = None,
-    na: _Missing = None,
+    data: o.Data,
+    *,
+    target: o.Target = None,
+    out: o.ModelOut,
+    as_json: o.Json = False,
+    jobs: o.Jobs = None,
+    max_memory: o.Memory = None,
+    drop: o.Drop = None,
+    use: o.Use = None,
+    keep: o.Keep = None,
+    categorical: o.Categorical = None,
+    weight: o.Weight = None,
+    group: o.Group = None,
+    model: o.Model = None,
+    loss: o.Loss = None,
+    multiclass: o.Multiclass = None,
+    kernel: o.Kernel = None,
+    penalty: o.Penalty = None,
+    no_standardize: o.Standardize = False,
+    formula: o.Formula = None,
+    select: o.Select = False,
+    reference: o.Reference = None,
+    along: o.Along = None,
+    treatment: o.Treatment = None,
+    propensity: o.Propensity = None,
+    alpha: o.Alpha = None,
+    gamma: o.Gamma = None,
+    bandwidth: o.Bandwidth = None,
+    tuning: o.Tuning = None,
+    cv: o.Folds = None,
+    n_basis: o.Basis = None,
+    tol: o.Tolerance = None,
+    max_iter: o.Rounds = None,
+    seed: o.Seed = None,
+    cost: o.Costs = None,
+    prior: o.Priors = None,
+    balanced: o.Balanced = False,
+    calibrate: o.Calibrate = False,
+    reject: o.Reject = None,
+    unknown_label: o.Unknown = None,
+    format: o.Format = None,
+    encoding: o.Encoding = "utf-8",
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    na: o.Missing = None,
+    sheet: o.Sheet = None,
 ) -> None:
-    """Tune and fit a classifier, and save it with its preprocessing."""
-    from polymargin import MarginClassifier, kernels
-    from polymargin.cli import fitting, reading
+    """Tune and fit a model, and save it with its preprocessing."""
+    given = {name: value for name, value in locals().items() if value is not False}
+    from polymargin.cli import fitting, models, roles
 
-    if gamma is not None and kernel == "linear":
-        raise ValueError("--gamma belongs to the Gaussian kernel, not the linear one.")
-    model = MarginClassifier(
-        multiclass=multiclass,
-        kernel=kernel if gamma is None else kernels.Gaussian(gamma),
-        alpha="auto" if alpha is None else alpha,
-        calibrate=calibrate or "auto",
-        standardize=standardize,
-        missing="impute",
-        class_weight="balanced" if balanced else None,
-        max_memory=max_memory,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-    roles = fitting.Roles(target, weight, drop or [], keep or [], categorical or [])
-    fitting.run(model, reading.Source(data, encoding, decimal, na), roles, out)
+    plan = models.Plan.of({name: value for name, value in given.items() if value is not None})
+    columns = roles.Roles(target, weight, group, treatment, propensity)
+    wishes = roles.Wishes(drop or [], use or [], keep or [], categorical or [], along)
+    fitting.run(plan, _source(given), columns, wishes, out, as_json)
 
 
 @app.command()
 def predict(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A file written by polymargin fit.")
-    ],
-    data: _Data,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
-    ] = False,
-    raw: Annotated[
-        bool,
-        typer.Option("--raw", help="Do not quote labels that a spreadsheet would run as formulas."),
-    ] = False,
-    encoding: _Encoding = "utf-8",
-    decimal: _Decimal = None,
-    na: _Missing = None,
+    model: o.Saved,
+    data: o.Data,
+    out: o.TableOut = None,
+    probabilities: o.Probabilities = False,
+    intervals: o.Intervals = False,
+    level: o.Level = None,
+    keep: o.Passed = None,
+    raw: o.Raw = False,
+    as_json: o.Json = False,
+    cost: o.Costs = None,
+    prior: o.Priors = None,
+    format: o.Format = None,
+    encoding: o.Encoding = "utf-8",
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    na: o.Missing = None,
+    sheet: o.Sheet = None,
 ) -> None:
-    """Write a prediction for each row, as CSV on standard output."""
-    from polymargin.cli import predicting, reading
+    """Write a prediction for each row, as CSV on standard output or to a file."""
+    source = _source(locals())
+    from polymargin.cli import predicting, writing
 
-    predicting.run(model, reading.Source(data, encoding, decimal, na), probabilities, raw)
+    level = 0.95 if intervals and level is None else level
+    request = predicting.Request(probabilities, level, keep or [], cost or [], prior or [])
+    predicting.run(model, source, request, writing.Destination(out, as_json, raw))
+
+
+@app.command()
+def evaluate(
+    model: o.Saved,
+    data: o.Data,
+    target: o.OtherTarget = None,
+    cv: o.Refits = None,
+    held_out: o.HeldOut = False,
+    as_json: o.Json = False,
+    format: o.Format = None,
+    encoding: o.Encoding = "utf-8",
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    na: o.Missing = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Score a model on new rows, or on its training rows by cross-validation."""
+    source = _source(locals())
+    from polymargin.cli import evaluating
+
+    evaluating.run(model, source, evaluating.Request(target, cv, held_out, as_json))
+
+
+@app.command()
+def report(
+    model: o.Saved,
+    data: o.Data,
+    out: o.PageOut,
+    target: o.OtherTarget = None,
+    cv: o.Refits = None,
+    held_out: o.HeldOut = False,
+    as_json: o.Json = False,
+    format: o.Format = None,
+    encoding: o.Encoding = "utf-8",
+    delimiter: o.Delimiter = None,
+    decimal: o.Decimal = None,
+    na: o.Missing = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Evaluate a model, and explain it in one self-contained HTML page."""
+    source = _source(locals())
+    from polymargin.cli import evaluating
+
+    evaluating.run(model, source, evaluating.Request(target, cv, held_out, as_json, out))
 
 
 def main() -> None:
     """Exit with 0 on success, 1 if the data or a file is at fault, and 2 for a wrong option."""
+    terminal.said.clear()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not fail a fit that has been saved.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if threading.current_thread() is threading.main_thread():  # Unwind, so that drafts are removed.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"Warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
         try:
             app(prog_name="polymargin")
+        except terminal.UsageError as fault:
+            terminal.say(f"Error: {fault}")
+            sys.exit(2)
         except OSError as fault:
-            sys.exit(
-                f"Error: {fault.filename}: {fault.strerror}."
-                if fault.filename
-                else f"Error: {fault}"
-            )
+            cause = f"{fault.filename}: {fault.strerror}." if fault.filename else str(fault)
+            sys.exit(f"Error: {cause}")
         except (ValueError, MemoryError) as fault:
-            sys.exit(f"Error: {fault}")
+            sys.exit(f"Error: {str(fault) or 'There is not enough memory.'}")

@@ -1,119 +1,245 @@
-"""What a column's text means: numbers, categories, or identifiers."""
+"""What a column's text means: numbers, categories, dates or identifiers."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from polymargin.arrays import Array
-from polymargin.cli.reading import Sheet
-from polymargin.tables import MOST_LEVELS, Table
+from polymargin.tables import MOST_LEVELS, value_of
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = "false", "true"
+# Among numbers these can mean nothing else. Among words they might, as Na does.
+_NO_NUMBER = "na", "n/a", "n.a.", "nan", "null", "#n/a", "#na", "."
 # Digits with any marks, perhaps between a sign or currency and a unit: 1,5 or $3 or 12 kg.
-_NUMBER_LIKE = re.compile(r"[^\w<>]*\d[\d.,'\s]*([eE][-+]?\d+)?\s*(%|€|\s[^\W\d]{1,3})?\)?")
-_DATE = re.compile(r"\d{1,4}([-./])\d{1,2}\1\d{1,4}(?!\d)")
-_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|no|number|row|key)|column 1)|.*I[dD]")
-
-Levels = Mapping[str, Iterable[str | None]]
-
-
-def table(sheet: Sheet, names: list[str], levels: Levels, decimal: str | None) -> Table:
-    """The named columns: categories if they are in `levels`, and otherwise numbers."""
-    return Table(
-        (n, categories(sheet[n], levels[n]) if n in levels else _numbers(sheet, n, decimal))
-        for n in names
-    )
+_NUMBER_LIKE = r"^[^\pL\pN_<>]*\p{Nd}[\p{Nd}.,'’\pZ]*([eE][-+]?\d+)?\pZ*(%|€|-|\pZ\pL{1,3})?\)?$"
+_DATE = (
+    r"^(\d{1,4}(-\d\d?-|/\d\d?/|\.\d\d?\.)(\d\d?|\d{4})($|[ T])"
+    r"|(\d\d?\.?[- ]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[- ]\d{2,4}($| ))"
+)
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|idnum|pidnum|mrn))|.*[a-z]I[dD]|[A-Z]{3,}ID")
+_COUNTER_NAME = re.compile(
+    r"(?i)(.*[\W_])?(index|no|nr|num|number|row|key|code|subject|patient|record|case|sample)"
+    r"|column 1|unnamed: 0"
+)
+_FIRST_FEW = 1000
 
 
-def categories(cells: Array, known: Iterable[str | None] = ()) -> Array:
-    """The cells, with one spelling for what Unicode can write in several ways.
+@dataclass(frozen=True)
+class Cells:
+    """A column as the file has it: text, or a Parquet file's own type."""
 
-    That spelling is the `known` one if there is one, and otherwise the commonest.
-    """
-    counts, spellings = Counter(cells), dict[str, str]()
-    for text in [*known, *(cell for cell, _ in counts.most_common())]:
-        if text:
-            spellings.setdefault(normalize("NFKC", text.strip()), text)
-    respelled = {cell: spellings.get(normalize("NFKC", cell)) for cell in counts}
-    return np.array([respelled[cell] for cell in cells], dtype=object)
+    stored: Any
+    missing: Sequence[str] = ()
+    numeric: Array | None = None  # A spreadsheet's true numbers, and NaN for its other cells.
 
+    def take(self, rows: Array) -> "Cells":
+        numeric = None if self.numeric is None else self.numeric[rows]
+        return Cells(self.stored.take(rows), self.missing, numeric)
 
-def is_text(cells: Array) -> bool:
-    """Whether most cells are plainly not numbers. One stray word does not make categories."""
-    if _plain_numbers(cells) is not None:
-        return False
-    counts = Counter(cells[cells != ""])
-    if all(cell.lower() in _TRUTH for cell in counts):
-        return False
-    numeric = [cell for cell in counts if _NUMBER_LIKE.fullmatch(cell) and not _DATE.match(cell)]
-    return 2 * sum(counts[cell] for cell in numeric) < counts.total()
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Only a spreadsheet has `numeric`, and that comes in one part."""
+        return replace(parts[0], stored=pa.concat_arrays([part.stored for part in parts]))
 
+    @cached_property
+    def typed(self) -> Any:
+        """The cells as they were typed."""
+        return self.stored.cast(pa.large_string())
 
-def is_dates(cells: Array) -> bool:
-    """Whether every cell starts with a date. As categories, dates say nothing of a new day."""
-    return all(_DATE.match(cell) for cell in cells if cell)
+    @cached_property
+    def text(self) -> Any:
+        """The cells without their outer spaces, and null where they are missing."""
+        marks = ["", *self.missing, *(["nan"] if pa.types.is_floating(self.stored.type) else [])]
+        return _without(pc.utf8_trim_whitespace(self.typed), marks)
 
+    @property
+    def is_present(self) -> Array:
+        if self._plain is not None:
+            return np.asarray(~np.isnan(self._plain))
+        return _flags(self.text.is_valid())
 
-def is_identifier(name: str, column: Array) -> bool:
-    """Whether a column seems to name or count the rows, and so can only leak or mislead."""
-    if column.dtype == object:
-        present = [cell for cell in column if cell is not None]
-        return len(set(present)) > min(max(len(present) / 2, 20), MOST_LEVELS - 1)
-    if len(column) < 10 or (column != column.round()).any() or len(set(column)) < len(column):
-        return False
-    return bool(_IDENTIFIER_NAME.fullmatch(name) or np.ptp(column) == len(column) - 1)
+    def categories(self, known: Iterable[str | None] = ()) -> Array:
+        """The cells, with one spelling for what Unicode can write in several ways.
 
+        That spelling is the `known` one if there is one, and otherwise the commonest.
+        """
+        coded = self.text.dictionary_encode()
+        distinct, known = coded.dictionary.to_pylist(), [level for level in known if level]
+        codes = coded.indices.fill_null(len(distinct)).to_numpy()
+        commonest = np.argsort(-np.bincount(codes)[: len(distinct)], kind="stable")
+        spellings: dict[str, str] = {}
+        for text in [*known, *(distinct[code] for code in commonest)]:
+            spellings.setdefault(_essence(text), text)
+        # Another program may have saved the known 1 as 1.0.
+        by_value, exact = {value_of(level): level for level in known}, set(known)
+        respelled = [
+            text if text in exact else by_value.get(value_of(text), spellings[_essence(text)])
+            for text in distinct
+        ]
+        return np.array([*respelled, None], dtype=object)[codes]
 
-def _plain_numbers(cells: Array) -> Array | None:
-    with suppress(ValueError):
-        numbers = np.where(cells == "", "nan", cells).astype(np.float64)
-        # Python alone reads 1_2 as twelve, and inf as a number.
-        if "_" not in "".join(cells) and not np.isinf(numbers).any():
-            return np.asarray(numbers)
-    return None
+    def numbers(self, decimal: str | None) -> Array:
+        """NaN for a missing cell, and infinity for one that is no number with this decimal mark."""
+        if self._plain is not None and (decimal != "," or not self.has(".")):
+            return self._plain
+        values = _parsed(self._written, decimal)
+        if self.numeric is not None:
+            values = np.where(np.isnan(self.numeric), values, self.numeric)
+        return self._unmarked(values)
 
+    def has(self, mark: str) -> bool:
+        """Whether any number that is written as text has this mark."""
+        if _is_number(self.stored) or (mark == "," and self._plain is not None):
+            return False
+        parts = self._first_few_then_all()
+        return any(pc.match_substring(part._written, mark).true_count for part in parts)
 
-def decimal_mark(sheet: Sheet, names: list[str], usual: str | None = None) -> str | None:
-    """The user's mark, or the only one that fits every number, or else the `usual` one."""
-    if sheet.source.decimal or not (usual or any("," in "".join(sheet[name]) for name in names)):
-        return sheet.source.decimal
-    possible = {".", ","}
-    for cell in {cell for name in names for cell in sheet[name]}:
-        possible &= {mark for mark in ".," if _number(cell, mark) is not None} or possible
-    return possible.pop() if len(possible) == 1 else usual
+    def first_few(self) -> "Cells":
+        return self.take(np.arange(_FIRST_FEW)) if len(self.stored) > _FIRST_FEW else self
 
+    def _first_few_then_all(self) -> list["Cells"]:
+        """The first few usually answer a question, at a fraction of the cost."""
+        return [self] if (few := self.first_few()) is self else [few, self]
 
-def _numbers(sheet: Sheet, name: str, decimal: str | None) -> Array:
-    cells = sheet[name]
-    if decimal != "," and (numbers := _plain_numbers(cells)) is not None:
-        return numbers
-    values = {cell: _number(cell, decimal) for cell in dict.fromkeys(cells)}
-    for cell, value in values.items():
-        if value is not None:
-            continue
-        remedy = f"Correct it, or use --na {cell!r} if it means missing, --categorical or --drop."
-        if any(_number(cell, mark) is not None for mark in ".,"):
-            remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
-        raise ValueError(
-            f"Column {name!r} of {sheet.source.path} holds numbers, but line "
-            f"{sheet.lines[list(cells).index(cell)]} has {cell!r}. {remedy}"
-        )
-    return np.array([values[cell] for cell in cells])
+    def is_text(self) -> bool:
+        """Whether the cells are mostly not numbers. A stray word makes no categories."""
+        if self._plain is not None:
+            return False
+        distinct, counts = self._counts
+        is_word = _flags(self._no_gaps(distinct).is_valid())
+        if not (is_word & ~_flags(_is_in(pc.ascii_lower(distinct), _TRUTH))).any():
+            return False
+        is_number = _matches(distinct, _NUMBER_LIKE) & ~_matches(distinct, _DATE)
+        is_word &= ~is_number
+        has_many = is_number.sum() > max(is_word.sum(), 10)
+        return not has_many and counts[is_word].sum() > counts[is_number].sum()
 
+    def is_dates(self) -> bool:
+        """Whether the cells are mostly dates. As categories, they say nothing of a new day."""
+        if self._plain is not None:
+            return False
+        distinct, counts = self._counts
+        return bool(2 * counts[_matches(distinct, _DATE)].sum() > counts.sum())
 
-def _number(cell: str, decimal: str | None) -> float | None:
-    if not cell or cell.lower() in _TRUTH:
-        return _TRUTH.get(cell.lower(), np.nan)
-    cell, grouping = cell.replace("−", "-"), {".": ",", ",": ".", None: ""}[decimal]
-    if grouped := re.match(rf"[-+]?[1-9]\d{{0,2}}([{grouping}'\s]\d{{3}})+(?!\d)", cell):
-        cell = re.sub(r"[^-+\d]", "", grouped[0]) + cell[grouped.end() :]
-    if "_" in cell or (grouping and grouping in cell):
+    def is_identifier(self, name: str) -> bool:
+        """Whether the column seems to name or count the rows, and so can only leak or mislead."""
+        if self.is_text():
+            counts = self._counts[1]
+            most = 20 if _ID_NAME.fullmatch(name) else max(counts.sum() / 2, 20)
+            return bool(len(counts) > min(most, MOST_LEVELS - 1) or len(counts) == counts.sum() > 9)
+        if self._plain is None:
+            return bool(_ID_NAME.fullmatch(name)) and len(self._counts[1]) > 20
+        values = self._plain[~np.isnan(self._plain)]
+        if len(values) < 10 or (values != values.round()).any():
+            return False
+        is_dense = np.ptp(values) < (1.25 if len(values) > 20 else 1) * len(values)
+        is_named = _ID_NAME.fullmatch(name)
+        if not (is_dense or is_named or _COUNTER_NAME.fullmatch(name)):
+            return False
+        n_distinct = len(pc.unique(values))
+        return n_distinct == len(values) or bool(is_named and n_distinct > 20)
+
+    @cached_property
+    def _counts(self) -> tuple[Any, Array]:
+        found = self.text.drop_null().value_counts()
+        return found.field("values"), found.field("counts").to_numpy()
+
+    @cached_property
+    def _plain(self) -> Array | None:
+        """The numbers, if every cell is missing or is written as a program writes a number."""
+        with suppress(pa.ArrowInvalid):
+            if _is_number(self.stored):
+                # By way of text, a float32 is the 0.1 that was meant, and not 0.100000001.
+                values = _floats(self.typed if self.stored.type == pa.float32() else self.stored)
+            else:
+                *_, values = (_floats(part.text) for part in self._first_few_then_all())
+            return None if np.isinf(values).any() else self._unmarked(values)
         return None
-    with suppress(ValueError):
-        number = float(cell.replace(decimal or ".", "."))
-        return None if np.isinf(number) else number
-    return None
+
+    @cached_property
+    def _written(self) -> Any:
+        """The cells that are neither missing nor stored as numbers."""
+        text = self._no_gaps(self.text)
+        return text if self.numeric is None else pc.if_else(np.isnan(self.numeric), text, None)
+
+    def _no_gaps(self, text: Any) -> Any:
+        is_usual = "#N/A" in self.missing  # The user has not replaced the marks.
+        is_gap = _is_in(pc.ascii_lower(text), _NO_NUMBER if is_usual else ["nan"])
+        return pc.if_else(is_gap, None, text)
+
+    def _unmarked(self, values: Array) -> Array:
+        """A mark such as -999 is also -999.0."""
+        marks = [float(mark) for mark in self.missing if value_of(mark) != mark]
+        return np.where(np.isin(values, marks), np.nan, values) if marks else values
+
+
+def decimal_mark(columns: Sequence[Cells], usual: str | None, is_european: bool) -> str | None:
+    """The mark that reads most numbers, or else the `usual` one; "?" if it could be either.
+
+    With none to be seen it is None. In a file that `is_european`, 1.234 may be a whole number.
+    """
+    has_commas = any(column.has(",") for column in columns)
+    if not (has_commas or any(column.has(".") for column in columns)):
+        return None
+    if not (has_commas or is_european or usual == ","):
+        return "."
+    for part in [column.first_few() for column in columns], columns:
+        faults = {mark: sum(np.isinf(c.numbers(mark)).sum() for c in part) for mark in ".,"}
+        if faults["."] != faults[","]:
+            return min(faults, key=faults.__getitem__)
+    return usual or "?"
+
+
+def _parsed(text: Any, decimal: str | None) -> Array:
+    mark, other = {".": (".", ","), ",": (",", ".")}.get(decimal or "", ("", ""))
+    if mark and not pc.match_substring(text, other).true_count:
+        with suppress(pa.ArrowInvalid):
+            return _floats(pc.replace_substring(text, mark, "."))
+    grouping, text = rf"[{other}'’\pZ]", pc.replace_substring(text, "−", "-")
+    whole = rf"([1-9]\d{{0,2}}({grouping}\d{{3}})+|\d+)"
+    digits = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)" if mark else whole
+    is_number = _matches(text, rf"^[-+]?{digits}([eE][-+]?\d+)?$")
+    bare = pc.replace_substring_regex(pc.if_else(is_number, text, None), rf"^\+|{grouping}", "")
+    values = _floats(pc.replace_substring(bare, ",", "."))
+    truth = _floats(pc.index_in(pc.ascii_lower(text), pa.array(_TRUTH, text.type)))
+    values = np.where(is_number, values, truth)
+    return np.where(np.isnan(values) & _flags(text.is_valid()), np.inf, values)
+
+
+def _essence(text: str) -> str:
+    text = normalize("NFKC", text.strip())
+    return text.lower() if text.lower() in _TRUTH else text
+
+
+def _is_number(cells: Any) -> bool:
+    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return any(is_kind(cells.type) for is_kind in kinds)
+
+
+def _floats(cells: Any) -> Array:
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _flags(flags: Any) -> Array:
+    return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def _matches(text: Any, pattern: str) -> Array:
+    return _flags(pc.match_substring_regex(text, pattern))
+
+
+def _is_in(text: Any, words: Iterable[str]) -> Any:
+    return pc.is_in(text, pa.array(words, text.type))
+
+
+def _without(text: Any, words: Iterable[str]) -> Any:
+    is_word = _is_in(text, words)
+    return pc.if_else(is_word, None, text) if is_word.true_count else text

@@ -1,133 +1,138 @@
-"""A CSV file as columns of text."""
+"""Any file as sheets: batches of rows, in named columns."""
 
-import csv
-import gzip
-import zlib
-from collections import Counter
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from polymargin.arrays import Array
-from polymargin.tables import listing
-
-MISSING = "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?"
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_LINES = 50
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file, and how its text is to be understood."""
-
-    path: Path
-    encoding: str
-    decimal: str | None
-    missing: list[str] | None
+from polymargin.cli import grids, sources, terminal
+from polymargin.cli.cells import Cells
+from polymargin.cli.sheets import BATCH_CELLS, Sheet, is_blank, respelled
+from polymargin.cli.sources import Source
+from polymargin.tables import listing, spell
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """Cells without their outer spaces; a missing one is the empty string."""
+class Reader:
+    """A file whose rows can be read, more than once, while the `with` block lasts."""
 
-    source: Source
-    names: list[str]
-    cells: Array
-    lines: Array  # By row: where it ends in the file.
+    def __init__(self, source: Source, expected: Sequence[str]) -> None:
+        """The header is the row that names the `expected` columns."""
+        self.source, self._expected, self._stack = source, expected, ExitStack()
 
-    def __getitem__(self, name: str) -> Array:
-        return self.cells[:, self.names.index(name)]
+    def __enter__(self) -> "Reader":
+        if self.source.format in ("csv", "libsvm"):
+            self._path, self._n_lines = self._stack.enter_context(sources.as_text(self.source))
+        else:
+            self._path = self._stack.enter_context(sources.as_bytes(self.source))
+        return self
 
-    def require(self, names: list[str]) -> None:
-        """Refuse names that are not those of exactly one column."""
-        counts, path = Counter(self.names), self.source.path
-        if absent := [name for name in names if name not in counts]:
-            close = get_close_matches(absent[0], set(self.names) - set(names), n=1)
-            hint = (
-                f"Did you mean {close[0]!r}?"
-                if close
-                else f"Its columns are {listing(self.names)}."
-            )
-            raise ValueError(f"{path} has no column {listing(absent)}. {hint}")
-        if repeated := [name for name in dict.fromkeys(names) if counts[name] > 1]:
-            raise ValueError(f"{path} has more than one column named {listing(repeated)}.")
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def batches(self, description: str) -> Iterator[Sheet]:
+        """The rows in bounded memory, but for a spreadsheet, which comes whole."""
+        return self._stack.enter_context(closing(self._batches(description)))
+
+    def whole(self) -> Sheet:
+        return Sheet.joined(list(self.batches("reading")))
+
+    def _batches(self, description: str) -> Any:
+        source, n_rows = self.source, 0
+        missing = sources.MISSING if source.missing is None else source.missing
+        with terminal.progress(description) as report, closing(self._sheets()) as sheets:
+            for sheet in sheets:
+                yield replace(sheet, columns=[replace(c, missing=missing) for c in sheet.columns])
+                n_rows += len(sheet)
+                report(f"{description}: {n_rows:,} rows", n_rows, sheet.n_records)
+        if not n_rows:
+            raise ValueError(f"{source} has no rows below its header.")
+
+    def _sheets(self) -> Any:
+        source, path, expected = self.source, self._path, self._expected
+        if source.format == "parquet":
+            yield from _parquet(source, path, expected)
+        elif source.format == "xlsx":
+            yield from grids.below_header(iter(_worksheet(source, path, expected)), expected)
+        elif source.format == "libsvm":
+            from polymargin.cli import libsvm
+
+            for sheet in libsvm.sheets(source, path, self._n_lines):
+                yield replace(sheet, names=list(expected[:1]) or sheet.names)
+        else:
+            from polymargin.cli import delimited
+
+            with closing(delimited.grids(source, path, self._n_lines)) as cells:  # type: ignore[type-var]
+                yield from grids.below_header(cells, expected)
 
 
-def read(source: Source, expected: list[str]) -> Sheet:
-    """The rows that are not blank, below the header that names the `expected` columns."""
-    text = _lines(source)
-    start, delimiter = _find_header(text, set(map(_plain, expected)))
-    reader = csv.reader(text[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: dict[int, list[str]] = {}
+def _row(position: int) -> str:
+    return f"row {position + 1}"
+
+
+@contextmanager
+def _faults(source: Source, kind: str, *faults: type[Exception]) -> Iterator[None]:
     try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                rows[start + reader.line_num] = cells
-    except csv.Error as fault:
-        line = max(rows, default=start) + 1
-        raise ValueError(f"{source.path}: check the quotes from line {line} ({fault}).") from fault
-    if len(rows) < 2:
-        raise ValueError(f"{source.path} has no rows below its header.")
-
-    header = rows.pop(min(rows))
-    while not header[-1]:
-        header.pop()
-    for line, cells in rows.items():
-        if len(cells) < len(header) or any(cells[len(header) :]):
-            raise ValueError(
-                f"{source.path}: line {line} has {len(cells)} cells, but the header names "
-                f"{len(header)}. Correct or remove it, or quote the cell with {delimiter!r}."
-            )
-    missing = frozenset(MISSING if source.missing is None else source.missing)
-    kept = [i for i, name in enumerate(header) if name or any(cells[i] for cells in rows.values())]
-    table = [["" if cells[i] in missing else cells[i] for i in kept] for cells in rows.values()]
-    names = [header[i] or f"column {i + 1}" for i in kept]
-    return Sheet(
-        source, _respelled(names, expected), np.array(table, dtype=object), np.array(list(rows))
-    )
+        yield
+    except faults as fault:
+        raise ValueError(f"Cannot read {source} as {kind}: {str(fault).rstrip('.')}.") from fault
 
 
-def _plain(name: str) -> str:
-    return " ".join(normalize("NFKC", name).casefold().split())
+def _parquet(source: Source, path: Path, expected: Sequence[str]) -> Iterator[Sheet]:
+    from pyarrow.parquet import ParquetFile
+
+    with path.open("rb") as stream, _faults(source, "Parquet", pa.ArrowException, OSError):
+        file, start = ParquetFile(stream, pre_buffer=False, buffer_size=2**16), 0
+        names = respelled([name.strip() for name in file.schema_arrow.names], expected)
+        for batch in file.iter_batches(max(BATCH_CELLS // max(len(names), 1), 512)):
+            columns = [Cells(_decoded(column)) for column in batch.columns]
+            positions, start = start + np.arange(len(batch)), start + len(batch)
+            yield Sheet(source, names, columns, positions, _row, file.metadata.num_rows)
 
 
-def _respelled(names: list[str], expected: list[str]) -> list[str]:
-    """The header, with expected names in place of ones that differ only in capitals or spacing."""
-    unmatched = {_plain(name): name for name in set(expected) - set(names)}
-    exact = set(expected)
-    return [name if name in exact else unmatched.get(_plain(name), name) for name in names]
+def _decoded(column: Any) -> Any:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _lines(source: Source) -> list[str]:
-    opener = gzip.open if source.path.suffix.lower() == ".gz" else open
-    encoding = "utf-8-sig" if source.encoding.lower() in ("utf-8", "utf8") else source.encoding
-    try:
-        with opener(source.path, "rt", encoding=encoding) as file:
-            return list(file)
-    except UnicodeError as fault:
-        raise ValueError(
-            f"{source.path} is not {source.encoding} text. If it is a CSV file, give its "
-            "encoding, such as --encoding cp1252 or --encoding utf-16."
-        ) from fault
-    except (LookupError, EOFError, gzip.BadGzipFile, zlib.error) as fault:
-        raise ValueError(f"Cannot read {source.path}: {fault}.") from fault
+def _worksheet(source: Source, path: Path, expected: Sequence[str]) -> list[Sheet]:
+    """The grid of the sheet that was asked for, or of the first to name the most columns."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with path.open("rb") as stream, _faults(source, "a spreadsheet", CalamineError):
+        book = CalamineWorkbook.from_filelike(stream)
+        if source.sheet is not None and source.sheet not in book.sheet_names:
+            known = listing(book.sheet_names)
+            raise ValueError(f"{source} has no sheet {source.sheet!r}. Its sheets are {known}.")
+        best, most = [], -1
+        for name in book.sheet_names if source.sheet is None else [source.sheet]:
+            if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                top = rows[: grids.MOST_TITLE_ROWS]
+                found = max(grids.matches(list(map(_shown, row)), expected) for row in top)
+                if found > most:
+                    best, most, chosen = rows, found, name
+            if most >= len(set(expected)):
+                break
+    if best and source.sheet is None and len(book.sheet_names) > 1:
+        terminal.say(f"Read the sheet {chosen!r}; --sheet chooses another.")
+    return [_grid(source, best)] if best else []
 
 
-def _find_header(text: list[str], expected: set[str]) -> tuple[int, str]:
-    """The first line, and the delimiter, that give the most expected names."""
-
-    def merit(choice: tuple[int, str]) -> tuple[int, bool, bool, int, int]:
-        start, delimiter = choice
-        cells = next(
-            csv.reader(text[start : start + 5], delimiter=delimiter, skipinitialspace=True), []
+def _grid(source: Source, rows: list[list[Any]]) -> Sheet:
+    columns = [
+        Cells(
+            pa.array(map(_shown, cells), pa.string()),
+            numeric=np.array([cell if type(cell) in (int, float) else np.nan for cell in cells]),
         )
-        names = {_plain(cell) for cell in cells} - {""}
-        return len(names & expected), len(names) > 1, bool(names), -start, len(names)
+        for cells in zip(*rows, strict=True)
+    ]
+    while len(columns) > 1 and is_blank(columns[:1], len(rows)).all():
+        del columns[0]
+    grid = Sheet(source, [], columns, np.arange(len(rows)), _row, len(rows))
+    return grid.take(~is_blank(columns, len(rows)))
 
-    csv.field_size_limit(2**31 - 1)  # Split by the wrong delimiter, a wide header is one cell.
-    return max(
-        ((start, mark) for start in range(_MOST_TITLE_LINES) for mark in _DELIMITERS), key=merit
-    )
+
+def _shown(cell: Any) -> str:
+    return str(cell).upper() if isinstance(cell, bool) else spell(cell) or ""

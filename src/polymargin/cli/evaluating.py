@@ -1,0 +1,138 @@
+"""What `polymargin evaluate` and `polymargin report` do."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from polymargin import report, tables
+from polymargin.arrays import Array
+from polymargin.cli import fingerprints, libsvm, terminal, writing
+from polymargin.cli.matching import Saved
+from polymargin.cli.reading import Reader
+from polymargin.cli.roles import Roles
+from polymargin.cli.sources import Source
+from polymargin.cli.terminal import UsageError, count
+
+_FEWEST_NEW_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    target: str | None
+    cv: int | None
+    held_out: bool
+    as_json: bool
+    page: Path | None = None
+
+
+def run(path: Path, source: Source, request: Request) -> None:
+    """Assess the model on rows that it has not seen, or else by refitting it in folds."""
+    if request.cv and request.held_out:
+        raise UsageError("--cv refits the model and --held-out does not: give one of them.")
+    if (page := request.page) is not None:
+        writing.check_output(page, source)
+        if page.exists() and page.stat().st_size and page.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"{page} exists and is not a page, so it will not be overwritten.")
+    saved = Saved(path, source)
+    roles = _roles(saved, request.target)
+    X, y, arguments = _read(saved, roles)
+    rows = None if request.cv else _new_rows(saved, X, y, request.held_out)
+    if rows is not None and len(rows) < len(y):
+        X, y = tables.take(X, rows), y[rows]
+        arguments = {name: v[rows] if np.ndim(v) else v for name, v in arguments.items()}
+    with terminal.progress("evaluating") as progress:
+        found = report.assess(
+            saved.model,
+            X,
+            _as_in_training(y, getattr(saved.model, "classes_", None)),
+            held_out=rows is not None,
+            cv=request.cv or 5,
+            explain=page is not None,
+            progress=progress,
+            **arguments,
+        )
+        if page is not None:
+            name = str(source) if source.is_piped else source.path.name
+            notes = [note.replace(str(source), name) for note in terminal.said]
+            found.write_html(page, target=roles.target, data_name=name, notes=notes)
+    facts = found.to_dict() | ({} if page is None else {"saved": str(page)})
+    terminal.show(f"{found}\n\nSaved {page}" if page else str(found), facts, request.as_json)
+
+
+def _roles(saved: Saved, target: str | None) -> Roles:
+    roles = Roles(*(saved.memory.get(field.name) for field in fields(Roles)))
+    target = target or roles.target or (libsvm.LABEL if saved.source.format == "libsvm" else None)
+    if target is None:
+        raise UsageError("This model was fitted in Python, so name its outcome with --target.")
+    if hasattr(saved.model, "arms_") and roles.treatment is None:
+        raise ValueError("This treatment rule was fitted in Python: use its `value` method there.")
+    return replace(roles, target=target)
+
+
+def _read(saved: Saved, roles: Roles) -> tuple[Any, Array, dict[str, Any]]:
+    model, target = saved.model, str(roles.target)
+    has_labels = is_classifier(model)
+    with Reader(saved.source, roles.names + saved.names) as reader:
+        saved.prepare(reader)
+        sheet = reader.whole()
+        for role in "weight", "group":
+            if (name := getattr(roles, role)) and name not in sheet.names:
+                terminal.say(f"{saved.source} has no {name!r}, so its rows have no {role}s.")
+                roles = replace(roles, **{role: None})
+        sheet.require(roles.names)
+        classes = [str(label) for label in model.classes_] if has_labels else []
+        sheet = roles.known_rows(sheet, has_labels)
+        X = saved.features(sheet, roles.names, roles.numeric(has_labels))
+        saved.gaps.say()
+        y = (
+            sheet.categories(target, classes)
+            if has_labels
+            else sheet.numbers(target, saved.decimal)
+        )
+        return X, y, roles.arguments(sheet, saved.decimal, list(getattr(model, "arms_", [])))
+
+
+def _as_in_training(y: Array, classes: Array | None) -> Array:
+    """A model from Python may have labels that are not text."""
+    if classes is None or isinstance(classes[0], str):
+        return y
+    labels = {str(label): label for label in classes.tolist()}
+    values = [labels.get(text, tables.value_of(text)) for text in y]
+    if words := {value for value in values if isinstance(value, str)}:
+        raise ValueError(f"The classes are {tables.listing(classes)}, not {tables.listing(words)}.")
+    return np.array(values, classes.dtype)
+
+
+def _new_rows(saved: Saved, X: Any, y: Array, is_vouched: bool) -> Array | None:
+    """The rows on which to score the model as it is, or None if it must be refitted in folds."""
+    every, refitted = np.arange(len(y)), "so the figures come from refits in folds"
+    if "rows" not in saved.memory:
+        if not is_vouched:
+            terminal.say(
+                f"This model does not record its training rows, {refitted}. If these rows are "
+                "new to it, use --held-out."
+            )
+        return every if is_vouched else None
+    overlap = fingerprints.compare(saved.memory["rows"], X, y)
+    new = np.flatnonzero(~overlap.is_seen)
+    n_seen = len(y) - len(new)
+    if not n_seen:
+        return every
+    seen = f"{n_seen:,} of the {count(len(y), 'row')} {'is' if n_seen == 1 else 'are'}"
+    if overlap.is_chance and (len(new) or is_vouched):
+        terminal.say(
+            f"{seen} equal to a training row. That is about as often as training rows repeat each "
+            f"other ({overlap.repeat_rate:.1%}), so they count as new."
+        )
+        return every
+    # A copy of the training file may have had some of its cells rounded or corrected.
+    is_copy = len(y) == overlap.n_training and n_seen > len(new)
+    if is_copy or len(new) < min(_FEWEST_NEW_ROWS, n_seen):
+        hint = " If they are new, and equal only by chance, use --held-out." * overlap.is_chance
+        terminal.say(f"{seen} in the training data, {refitted}.{hint}")
+        return None
+    terminal.say(f"{seen} in the training data, so only the other {len(new):,} are scored.")
+    return new

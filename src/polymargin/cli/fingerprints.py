@@ -1,0 +1,90 @@
+"""Recognising the training rows, in any order and format, by a short hash of each."""
+
+import base64
+import hashlib
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from polymargin.arrays import Array
+from polymargin.tables import Table
+
+_SPARE_BITS = 17  # A new row has about one chance in 2**17 of a training row's hash.
+_KEPT_BITS = 16  # Of a number: about five digits, which saving it again does not change.
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How some rows compare with the training rows."""
+
+    is_seen: Array
+    n_training: int
+    repeat_rate: float  # The share of training rows that equal another.
+    is_same_sample: bool
+
+    @property
+    def is_chance(self) -> bool:
+        """Whether new rows would equal training rows this often, as they do in coarse data.
+
+        A new row repeats a training row as often as one training row repeats another.
+        """
+        rate, n_rows = self.repeat_rate, len(self.is_seen)
+        spread = math.sqrt(rate * (1 - rate) * (1 / n_rows + 2 / self.n_training))
+        return not self.is_same_sample and abs(self.is_seen.mean() - rate) <= 3 * spread
+
+
+def encode(X: Any, y: Array) -> str:
+    """The rows' hashes as text. Sorted, they pack into the low bytes of their differences."""
+    steps = np.diff(np.sort(_hashes(X, y, len(y))), prepend=np.uint64(0))
+    planes = steps.astype("<u8").view("u1").reshape(-1, 8).T
+    return base64.b64encode(zlib.compress(planes.tobytes(), 1)).decode()
+
+
+def compare(encoded: str, X: Any, y: Array) -> Overlap:
+    planes = np.frombuffer(zlib.decompress(base64.b64decode(encoded)), "u1").reshape(8, -1)
+    training = np.cumsum(planes.T.copy().view("<u8"))
+    hashes = _hashes(X, y, len(training))
+    counts = np.unique(training, return_counts=True)[1]
+    rate = float(counts[counts > 1].sum() / len(training))
+    is_same = np.array_equal(np.sort(hashes), training)
+    return Overlap(np.isin(hashes, training), len(training), rate, is_same)
+
+
+def _hashes(X: Any, y: Array, n_training: int) -> Array:
+    totals = _keyed(_codes(y), np.zeros(1, np.uint64))
+    if isinstance(X, Table):
+        for place, column in enumerate(X.values(), 1):
+            totals += _keyed(_codes(column), np.full(1, place, np.uint64))
+    else:
+        cells = _keyed(_codes(X.data), X.indices.astype(np.uint64) + np.uint64(1))
+        totals += np.diff(np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])[X.indptr])
+    return np.asarray(_mixed(totals) % np.uint64(n_training << _SPARE_BITS))
+
+
+def _codes(column: Array) -> Array:
+    if column.dtype == object:
+        coded = pa.array(column, pa.string()).fill_null("").dictionary_encode()
+        levels = coded.dictionary.to_pylist()
+        digests = b"".join(hashlib.blake2b(s.encode(), digest_size=8).digest() for s in levels)
+        return np.asarray(np.frombuffer(digests, "<u8")[coded.indices.to_numpy()])
+    bits, dropped = (
+        np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64),
+        52 - _KEPT_BITS,
+    )
+    return np.asarray((bits + np.uint64(1 << dropped - 1)) >> np.uint64(dropped))
+
+
+def _keyed(codes: Array, places: Array) -> Array:
+    """A zero adds nothing, so it does not matter whether a sparse file lists it."""
+    return _mixed(codes * (_mixed(places + np.uint64(1)) | np.uint64(1)))
+
+
+def _mixed(bits: Array) -> Array:
+    """SplitMix64's finaliser."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(bits ^ bits >> np.uint64(31))

@@ -32,9 +32,7 @@ class Consistency:
 
     is_consistent: bool
     probabilities: Array
-    margins: (
-        Array  # They minimise the risk; in a counterexample, without the likeliest class first.
-    )
+    margins: Array  # Of least risk; in a counterexample, without the likeliest class first.
     risk: float
     excess: float  # Of the least risk that does not put the likeliest class strictly first.
     n_cases: int
@@ -92,10 +90,9 @@ def check_consistency(
     # The pool is coarse for a smooth loss, so the suspects and an even sample are refined.
     cases = np.unique(np.append(ranked[:_N_REFINED], ranked[:: len(ranked) // _N_REFINED + 1]))
     goals = np.vstack([right[cases], wrong[cases]])
-    pool = np.vstack([pool, _refined(by_class, pool[_least(table, goals)[1]], goals)])
-    (least, best), (misled, tied) = (
-        _least(by_class(pool), chances[cases]) for chances in (right, wrong)
-    )
+    refined = _refined(by_class, pool[_least(table, goals)[1]], goals)
+    pool, table = np.vstack([pool, refined]), np.vstack([table, by_class(refined)])
+    (least, best), (misled, tied) = (_least(table, chances[cases]) for chances in (right, wrong))
     allowed = 1e-5 * leads[cases] ** 2 * np.maximum(least, 1e-3)
     is_failure = misled - least <= allowed
     # The clearest counterexample has the widest lead.

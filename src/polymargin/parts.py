@@ -1,12 +1,14 @@
-"""What losses, forms and kernels share: nested parameters, and names that stand for them."""
+"""What losses, forms, penalties and kernels share: nested parameters, names and checks."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+
+from polymargin.arrays import Array
 
 
 class Part(BaseEstimator):
@@ -42,8 +44,51 @@ def resolve(
             f"{parameter} must be one of {choices} or an object from {kind.__module__}; "
             f"got {value!r}."
         )
-    part.check()
+    unaltered(part, names.values()).check()
     return part
+
+
+def unaltered(part: AnyPart, built_ins: Collection[Any]) -> AnyPart:
+    """Refuse a new formula in a subclass of a built-in part, which the solvers would ignore."""
+    own = type(part)
+    parent = next((base for base in own.__mro__ if base in built_ins), own)
+    if parent is own:
+        return part
+    formulas = {name for base in own.__mro__ for name in getattr(base, "__abstractmethods__", ())}
+    if any(getattr(own, name) is not getattr(parent, name) for name in formulas):
+        raise ValueError(
+            f"{own.__name__} changes the formula of {parent.__name__}, whose shortcuts would not "
+            f"follow. Subclass {own.__mro__[own.__mro__.index(Part) - 1].__name__} instead."
+        )
+    return part
+
+
+def tabulate(
+    part: Part, methods: tuple[str, str], grid: Array, *arguments: Array
+) -> tuple[Array, Array]:
+    """Two methods of a user's part on a grid, which they must take element by element."""
+    first, second = (np.asarray(getattr(part, name)(grid, *arguments), float) for name in methods)
+    names = " and ".join(f"{type(part).__name__}.{name}" for name in methods)
+    if first.shape != grid.shape or second.shape != grid.shape:
+        raise ValueError(f"{names} must work element by element on arrays.")
+    if not (np.isfinite(first).all() and np.isfinite(second).all() and first.min() >= 0):
+        raise ValueError(f"{names} must be finite, and the {methods[0]} not negative.")
+    return first, second
+
+
+def check_shape(part: Part, grid: Array, values: Array, slopes: Array, *, is_convex: bool) -> None:
+    """A slip in a user's formula would otherwise show only as a wrong or unfinished fit."""
+    name, sign = type(part).__name__, 1 if is_convex else -1
+    secants, slopes = sign * np.diff(values) / np.diff(grid), sign * slopes
+    rounding = 1e-6 * (1 + np.abs(secants))
+    if (np.diff(secants) < -rounding[1:]).any():
+        raise ValueError(
+            f"{name} is not convex."
+            if is_convex
+            else f"{name} is not concave. If it is convex, set is_convex = True on the class."
+        )
+    if ((secants < slopes[:-1] - rounding) | (secants > slopes[1:] + rounding)).any():
+        raise ValueError(f"{name}.slope is not the derivative of {name}.value.")
 
 
 def is_number(value: Any) -> bool:

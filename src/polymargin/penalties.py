@@ -247,4 +247,15 @@ NAMES: dict[str, Any] = {
 
 def resolve(penalty: Any) -> Penalty:
     """The penalty that a name or an object stands for."""
-    return parts.resolve("penalty", penalty, Penalty, NAMES)  # type: ignore[type-abstract]
+    part = parts.resolve("penalty", penalty, Penalty, NAMES)  # type: ignore[type-abstract]
+    if type(part) not in NAMES.values():
+        _check_laws(part)
+    return part
+
+
+def _check_laws(penalty: Penalty) -> None:
+    sizes, alphas = np.linspace(0.005, 4, 800), np.full(800, 0.3)
+    values, slopes = parts.tabulate(penalty, ("value", "slope"), sizes, alphas)
+    parts.check_shape(penalty, sizes, values, slopes, is_convex=penalty.is_convex)
+    if slopes.min() < 0 or abs(penalty.value(0 * sizes, alphas)[0]) > 1e-12:
+        raise ValueError(f"{type(penalty).__name__} must be 0 at a size of 0, and never fall.")

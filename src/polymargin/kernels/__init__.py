@@ -10,7 +10,7 @@ from polymargin import parts
 from polymargin.kernels.algebra import Custom, Kernel, On, Precomputed, Product, Scaled, Sum
 from polymargin.kernels.dot_product import Linear, Polynomial
 from polymargin.kernels.factors import Nominal, Ordinal
-from polymargin.kernels.radial import Gaussian, Laplacian, Matern
+from polymargin.kernels.radial import Gaussian, Laplacian, Matern, Radial
 from polymargin.kernels.splines import CubicSpline, PeriodicSpline
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Polynomial",
     "Precomputed",
     "Product",
+    "Radial",
     "Scaled",
     "Sum",
 ]
@@ -52,4 +53,6 @@ def resolve(kernel: Any) -> Kernel:
     """The kernel that a name, an object or a function of two matrices stands for."""
     if callable(kernel) and not isinstance(kernel, Kernel | type):
         kernel = Custom(kernel)
-    return parts.resolve("kernel", kernel, Kernel, NAMES)  # type: ignore[type-abstract]
+    part = parts.resolve("kernel", kernel, Kernel, NAMES)  # type: ignore[type-abstract]
+    part.rewritten(lambda leaf, _: parts.unaltered(leaf, NAMES.values()), (), bare=True)
+    return part

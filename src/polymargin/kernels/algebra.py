@@ -28,6 +28,7 @@ class Kernel(parts.Part, ABC):
 
     def diagonal(self, X: Matrix) -> Array:
         """K(x, x) for each row."""
+        _by_pair(self.gram(X[:3], X[:2]), X[:3], X[:2])  # Square blocks would hide a slip.
         blocks = (X[start : start + 64] for start in range(0, X.shape[0], 64))
         return np.concatenate([self.gram(block, block).diagonal() for block in blocks])
 
@@ -66,6 +67,15 @@ class Kernel(parts.Part, ABC):
 def _matrix(rows: Any) -> Matrix:
     rows = check_array(rows, accept_sparse="csr", dtype=np.float64, ensure_2d=False)
     return rows.reshape(-1, 1) if rows.ndim == 1 else rows
+
+
+def _by_pair(gram: Array, X: Matrix, Y: Matrix) -> Array:
+    if np.shape(gram) != (shape := (X.shape[0], Y.shape[0])):
+        raise ValueError(
+            f"The kernel function must return a value for each pair of rows, in shape {shape}; "
+            f"it returned shape {np.shape(gram)}."
+        )
+    return gram
 
 
 def _check_part(owner: Kernel, part: Any) -> None:
@@ -215,13 +225,7 @@ class Custom(Kernel):
             raise ValueError(f"Custom needs a function of two arrays; got {self.function!r}.")
 
     def gram(self, X: Matrix, Y: Matrix) -> Array:
-        gram = np.asarray(dense(self.function(X, Y)), dtype=np.float64)
-        if gram.shape != (shape := (X.shape[0], Y.shape[0])):
-            raise ValueError(
-                f"The kernel function must return a value for each pair of rows, in shape {shape}; "
-                f"it returned shape {gram.shape}."
-            )
-        return gram
+        return _by_pair(np.asarray(dense(self.function(X, Y)), dtype=np.float64), X, Y)
 
 
 @final

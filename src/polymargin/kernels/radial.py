@@ -1,6 +1,6 @@
 """Kernels that fall with the distance between rows."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import final
 
@@ -17,15 +17,22 @@ Gamma = float | str | Sequence[float]
 
 
 class Radial(WithGamma, ABC):
-    """A kernel that is 1 at no distance, and blind to a shift of all rows."""
+    """A function of gamma·‖x − x′‖². Your own needs only `of`, and its gamma is then tuned."""
 
     def __init__(self, gamma: Gamma = "auto") -> None:
         self.gamma = gamma
 
-    def diagonal(self, X: Matrix) -> Array:
-        return np.ones(X.shape[0])
+    @abstractmethod
+    def of(self, distances: Array) -> Array:
+        """The kernel at these values of gamma·‖x − x′‖², element by element."""
 
-    def _squared_distances(self, X: Matrix, Y: Matrix) -> Array:
+    def gram(self, X: Matrix, Y: Matrix) -> Array:
+        return self.of(self._distances(X, Y))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return self.of(np.zeros(X.shape[0]))
+
+    def _distances(self, X: Matrix, Y: Matrix) -> Array:
         return squared_distances(self._weighted(X), self._weighted(Y))
 
 
@@ -40,18 +47,21 @@ class Gaussian(Radial):
         columns' variances, which is 1/p for p standardised columns.
     """
 
-    def gram(self, X: Matrix, Y: Matrix) -> Array:
-        return np.asarray(np.exp(-self._squared_distances(X, Y)))
+    def of(self, distances: Array) -> Array:
+        return np.exp(-distances)
 
 
 @final
 class Laplacian(Radial):
     """exp(−gamma·Σ|x − x′|). `gamma` is as for `Gaussian`, from mean absolute deviations."""
 
-    def gram(self, X: Matrix, Y: Matrix) -> Array:
+    def of(self, distances: Array) -> Array:
+        return np.exp(-distances)
+
+    def _distances(self, X: Matrix, Y: Matrix) -> Array:
         X, Y = self._weighted(X, 1), self._weighted(Y, 1)
         is_sparse = sparse.issparse(X) or sparse.issparse(Y)
-        return np.exp(-(manhattan_distances(X, Y) if is_sparse else cdist(X, Y, "cityblock")))
+        return manhattan_distances(X, Y) if is_sparse else cdist(X, Y, "cityblock")
 
     def _spread(self, X: Matrix, shares: Array) -> float:
         mean = shares @ X
@@ -82,9 +92,9 @@ class Matern(Radial):
         if not (parts.is_positive(self.nu) and self.nu <= 50):
             raise ValueError(f"nu must be above 0 and at most 50; got {self.nu!r}.")
 
-    def gram(self, X: Matrix, Y: Matrix) -> Array:
+    def of(self, distances: Array) -> Array:
         nu = self.nu
-        r = np.sqrt(4 * nu * np.fmin(self._squared_distances(X, Y), 1e6))
+        r = np.sqrt(4 * nu * np.fmin(distances, 1e6))
         if nu in (0.5, 1.5, 2.5):
             return np.asarray(np.exp(-r) * (1 + (nu > 1) * r * (1 + (nu > 2) * r / 3)))
         with np.errstate(divide="ignore", invalid="ignore"):  # Next to r = 0, where K is 1.

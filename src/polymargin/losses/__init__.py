@@ -59,25 +59,31 @@ def resolve(loss: Any, parameter: str = "loss") -> Loss:
     """The loss that a name or an object stands for."""
     part = parts.resolve(parameter, loss, Loss, NAMES)  # type: ignore[type-abstract]
     if isinstance(part, Truncated | Adaptive):
-        inner = resolve(part.loss, f"The loss inside {type(part).__name__}")
-        if isinstance(inner, Robust):
-            raise ValueError(f"{type(part).__name__} takes a convex loss, not {inner!r}.")
+        _convex_inside(part, part.loss)
     elif type(part) not in NAMES.values():
         _check_laws(part)
     return part
 
 
 def _check_laws(loss: Loss) -> None:
-    """A slip in a user's loss would otherwise show only as a fit that does not converge."""
-    grid, name = np.linspace(-4, 4, 801), type(loss).__name__
-    values, slopes = (np.asarray(method(grid), float) for method in (loss.value, loss.slope))
-    if values.shape != grid.shape or slopes.shape != grid.shape:
-        raise ValueError(f"{name}.value and {name}.slope must work element by element on arrays.")
-    if not (np.isfinite(values).all() and np.isfinite(slopes).all() and values.min() >= 0):
-        raise ValueError(f"{name} must be finite and not negative.")
-    secants = np.diff(values) / np.diff(grid)
-    rounding = 1e-6 * (1 + np.abs(secants))
-    if (np.diff(secants) < -rounding[1:]).any():
-        raise ValueError(f"{name} is not convex.")
-    if ((secants < slopes[:-1] - rounding) | (secants > slopes[1:] + rounding)).any():
-        raise ValueError(f"{name}.slope is not the derivative of {name}.value.")
+    grid = np.linspace(-4, 4, 801)
+    values, slopes = parts.tabulate(loss, ("value", "slope"), grid)
+    if not isinstance(loss, Robust):
+        parts.check_shape(loss, grid, values, slopes, is_convex=True)
+        return
+    name, (weights, _) = type(loss).__name__, parts.tabulate(loss, ("weight", "slope"), grid)
+    inner = _convex_inside(loss, loss.convex).value(grid)
+    # Each weight must give a line, in the convex loss, that the robust one never passes.
+    lines = values[:, None] + weights[:, None] * (inner - inner[:, None])
+    if weights.max() > 1 or (values > lines + 1e-9 * (1 + inner + inner[:, None])).any():
+        raise ValueError(
+            f"{name}.value must be a concave function of its convex loss, and {name}.weight that "
+            "function's derivative, from 0 to 1."
+        )
+
+
+def _convex_inside(outer: Robust, loss: Any) -> Loss:
+    inner = resolve(loss, f"The loss inside {type(outer).__name__}")
+    if isinstance(inner, Robust):
+        raise ValueError(f"{type(outer).__name__} takes a convex loss, not {inner!r}.")
+    return inner

@@ -14,11 +14,14 @@ from polymargin.losses.convex import Loss
 
 
 class Robust(Loss, ABC):
+    """ψ(l(u)), for a concave, rising ψ. Your own needs `convex`, `value` and `weight`."""
+
     most_rounds = 100
 
     @property
     @abstractmethod
-    def convex(self) -> Loss: ...
+    def convex(self) -> Loss:
+        """l."""
 
     @abstractmethod
     def weight(self, margin: Array) -> Array:

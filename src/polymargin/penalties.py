@@ -23,9 +23,9 @@ class Penalty(parts.Part, ABC):
     """Σ value(size, alpha).
 
     Your own needs `value` and `slope`, and must be concave, or convex with `is_convex = True`.
-    Every built-in one takes these, as far as they apply.
+    Every built-in one takes these as parameters, as far as they apply.
 
-    Parameters
+    Attributes
     ----------
     groups : None, True, labels, or lists of columns
         None penalises each coefficient alone. True takes a column of X whole, with all its classes

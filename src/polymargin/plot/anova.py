@@ -14,7 +14,7 @@ from polymargin.plot.canvas import plain
 from polymargin.plot.profiles import Sweep
 from polymargin.tables import listing
 
-_MOST_DOTS = 1000
+_MOST_DOTS, _MOST_TICKS, _LETTERS_ACROSS = 1000, 45, 36
 
 
 class Panel(NamedTuple):
@@ -36,7 +36,12 @@ def _model(estimator: Any, kind: type[Any] = AnovaEstimator) -> Any:
 def _label_axis(axis: Any, sweep: Sweep) -> None:
     axis.set_label_text(plain(sweep.name))
     if sweep.levels is not None:
-        axis.set_ticks(sweep.values, [plain(level) for level in sweep.levels])
+        step = len(sweep.levels) // _MOST_TICKS + 1
+        labels = [plain(level, 20) for level in sweep.levels[::step]]
+        axis.set_ticks(sweep.values[::step], labels)
+        if axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > _LETTERS_ACROSS:
+            size = "small" if len(labels) <= 20 else "xx-small"
+            axis.set_tick_params(labelrotation=90, labelsize=size)
 
 
 def _dots(observed: Array) -> Array:
@@ -102,7 +107,7 @@ class ComponentDisplay:
         self.axes_ = canvas.panels(len(self.panels), ax)
         self.figure_ = self.axes_[0].figure
         for panel, axes in zip(self.panels, self.axes_, strict=True):
-            axes.set_title(plain(panel.title))
+            axes.set_title(plain(panel.title, 40))
             if len(panel.sweeps) == 1 or panel.sweeps[1].levels is not None:
                 self._curves(panel, axes)
                 continue
@@ -226,5 +231,5 @@ class StackedRiskDisplay:
             floor = floor + chances
         self.ax_.set(ylim=(0, 1), ylabel="probability", xmargin=0)
         _label_axis(self.ax_.xaxis, self.sweep)
-        self.ax_.legend(loc="upper left", bbox_to_anchor=(1, 1), reverse=True, frameon=False)
+        canvas.legend(self.ax_, reverse=True)
         return self

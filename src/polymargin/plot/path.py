@@ -57,6 +57,5 @@ class PathDisplay:
         quantity = "coefficient" if coefs.shape[1] == 1 else "norm of the coefficients"
         self.ax_.set(xscale="log", xlabel="alpha", ylabel=f"{quantity}, as penalised")
         self.ax_.xaxis.set_inverted(True)
-        if self.ax_.get_legend_handles_labels()[0]:
-            self.ax_.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        canvas.legend(self.ax_)
         return self

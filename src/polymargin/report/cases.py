@@ -9,7 +9,7 @@ from sklearn.utils import indexable
 
 from polymargin import tables
 from polymargin.arrays import Array, Matrix
-from polymargin.estimators import validation
+from polymargin.estimators import truth, validation
 from polymargin.estimators.base import Estimator
 from polymargin.estimators.rejecting import RejectingClassifier
 from polymargin.estimators.treatment import TreatmentRule
@@ -44,7 +44,7 @@ class Cases:
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         weights = validation.row_weights(sample_weight, n_rows)
         if is_classifier(model):
-            labels, y = _positions(model.classes_.tolist(), y, weights)
+            labels, y = truth.positions(model.classes_.tolist(), y, weights)
             sample = Sample.of(_as_numbers(X), y, weights)
         else:
             labels, y = None, validation.targets(y, n_rows)
@@ -107,20 +107,6 @@ def _as_numbers(X: Any) -> Matrix:
             column = np.fromiter(map(code_of.get, column), np.float64, len(column))
         columns.append(column)
     return np.column_stack(columns)
-
-
-def _positions(classes: list[Any], y: Any, weights: Array) -> tuple[list[Any], Array]:
-    found, codes = validation.encode_labels(y, len(weights))
-    is_used = np.bincount(codes, weights) > 0
-    position = {label: code for code, label in enumerate(classes)}
-    new = [label for label in found[is_used].tolist() if label not in position]
-    if len(new) == is_used.sum() or len(new) > validation.MOST_CLASSES:
-        raise ValueError(
-            f"y has the labels {tables.listing(new)}, but the model's classes are "
-            f"{tables.listing(classes)}."
-        )
-    position |= {label: code for code, label in enumerate(new, len(classes))}
-    return classes + new, np.array([position.get(label, 0) for label in found.tolist()])[codes]
 
 
 def _weighting(sample: Sample, y: Array, groups: Array | None) -> Weighting:

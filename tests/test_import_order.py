@@ -25,7 +25,7 @@ LAYERS = """
     tables scaling sample
     threads memory compiling files
     parts
-    arrays
+    arrays labels
 """
 DEPTHS = {name: depth for depth, line in enumerate(LAYERS.splitlines()) for name in line.split()}
 KNOWN = {"treatment/trial.py imports estimators"}

@@ -9,7 +9,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin import tables
+from polymargin.arrays import Array
 from polymargin.estimators import validation
+from polymargin.estimators.anova import AnovaEstimator
 from polymargin.estimators.rejecting import RejectingClassifier
 from polymargin.estimators.treatment import TreatmentRule
 from polymargin.report import classification, explaining, outcomes, refitting, wording
@@ -114,12 +116,23 @@ def _assessment(
         found = Assessment("regression", method, scores, pairs=(y, predicted), model=model)
     else:
         found, weighting = _classification(model, cases, exams, weighting, method)
+    found = replace(found, tuning=getattr(inner(model), "tuning_results_", {}))
     if not explain:
         return found
+    if isinstance(inner(model), AnovaEstimator):
+        # Its curve is drawn from refits, which only its training rows can give.
+        progress("tracing the tuning curve", 0, 1)
+        found = replace(found, tuning={} if n_folds is None else _profile(inner(model), cases))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Column .* has levels unseen")  # It has been said.
         explanation = explaining.explain(model, cases, exams, weighting, progress)
     return replace(found, explanation=explanation)
+
+
+def _profile(model: AnovaEstimator, cases: Cases) -> dict[str, Array]:
+    from polymargin.plot import TuningDisplay  # It imports Matplotlib, which is slow.
+
+    return TuningDisplay.profile(model, cases.X, cases.given, cases.weighting.weights)
 
 
 def _classification(
@@ -168,4 +181,5 @@ def _treatment(
     if explain and explaining.is_linear(rule.estimator_):
         explanation = explaining.coefficients(rule.estimator_, X, rule.arms_.tolist(), [])
     scores, arms = outcomes.treatment_scores(value), outcomes.arms(value)
-    return Assessment("treatment", method, scores, arms=arms, explanation=explanation, model=rule)
+    found = Assessment("treatment", method, scores, arms=arms, explanation=explanation)
+    return replace(found, tuning=rule.estimator_.tuning_results_, model=rule)

@@ -1,14 +1,20 @@
 """`Assessment`: what was found, and the forms in which it can be had."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from polymargin import files
 from polymargin.arrays import Array
 from polymargin.report import text, wording
 from polymargin.report.classification import Calibration, ClassScores, Confusion
 from polymargin.report.explaining import Explanation
 from polymargin.report.intervals import Score
 from polymargin.report.outcomes import Arm
+
+_FOR_THE_PAGE = "pairs", "tuning", "model"
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Assessment:
     arms : for a treatment rule
     explanation : what the model rests on, if `explain` was asked for
     pairs : for a regressor, the true and the predicted values
+    tuning : the results behind the tuning curve
     model : the estimator that was assessed
     """
 
@@ -48,6 +55,7 @@ class Assessment:
     arms: list[Arm] | None = None
     explanation: Explanation | None = None
     pairs: tuple[Array, Array] | None = None
+    tuning: dict[str, Array] = field(default_factory=dict)
     model: Any = None
 
     @property
@@ -57,10 +65,27 @@ class Assessment:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, without the model or anything about single rows."""
-        parts = asdict(replace(self, model=None, pairs=None))
-        parts["method"]["description"] = wording.method(self)
-        own = {part.name: parts[part.name] for part in fields(self)[:-2]}
+        own = asdict(replace(self, pairs=None, tuning={}, model=None))
+        own = {name: value for name, value in own.items() if name not in _FOR_THE_PAGE}
+        own["method"]["description"] = wording.method(self)
         return {"model": type(self.model).__name__, "finding": self.finding, **own}
+
+    def write_html(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        target: str | None = None,
+        data_name: str | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        """Write one page that needs no other file. It is either complete, or `path` is untouched.
+
+        `target` names what is predicted, and `data_name` the rows. `notes` are shown with its own.
+        """
+        from polymargin.report import page  # It imports Matplotlib, which is slow.
+
+        with files.replacing(Path(path)) as file:
+            file.write(page.render(self, target, data_name, list(notes)).encode())
 
     def __repr__(self) -> str:
         return text.render(self)

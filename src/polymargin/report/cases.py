@@ -54,6 +54,11 @@ class Cases:
         return cls(X, y, labels, weighting, sample, sample_weight is not None)
 
     @property
+    def given(self) -> Array:
+        """y as the model takes it."""
+        return self.y if self.labels is None else np.array(self.labels)[self.y]
+
+    @property
     def rows(self) -> Array:
         """Those that have any weight."""
         return np.flatnonzero(self.weighting.weights)

@@ -32,7 +32,7 @@ class Importance:
     size: float
     lower: float | None = None
     upper: float | None = None
-    favours: Any = None  # The class towards which a larger value pushes most; or "+" or "-".
+    favours: Any = None  # The class towards which a larger value pushes; "higher" or "lower".
     n_refits: int | None = None  # How many of the refits chose it too.
 
 
@@ -81,7 +81,7 @@ def coefficients(model: Any, X: Any, labels: list[Any] | None, refits: list[Any]
         Importance(
             names[cell],
             size,
-            favours=(labels or ["-", "+"])[winners[cell]],
+            favours=(labels or ["lower", "higher"])[winners[cell]],
             n_refits=sum(names[cell] in own for own in rivals) if rivals else None,
         )
         for cell, size in zip(chosen.tolist(), sizes.tolist(), strict=True)

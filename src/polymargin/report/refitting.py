@@ -62,11 +62,11 @@ def exams(model: Any, cases: Cases, tests: list[Array], progress: Progress) -> l
 
 
 def _exam(model: Any, cases: Cases, test: Array) -> Exam:
-    weights, y, taught = cases.weighting.weights.copy(), cases.y, None
+    weights, y, taught = cases.weighting.weights.copy(), cases.given, None
     weights[test] = 0
     train, copy = np.flatnonzero(weights), _unfitted(model)
     if cases.labels is not None:
-        taught, y = np.unique(y[train]), np.array(cases.labels)[y]
+        taught = np.unique(cases.y[train])
         if len(taught) == 1:
             copy = DummyClassifier()
         elif has_fit_parameter(copy, "sample_weight"):

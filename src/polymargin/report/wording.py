@@ -11,6 +11,7 @@ from polymargin.labels import printable
 from polymargin.report.answers import Answers
 from polymargin.report.cases import Cases, inner
 from polymargin.report.classification import Calibration
+from polymargin.report.explaining import Importance
 from polymargin.report.intervals import Score
 from polymargin.stakes import Stakes
 
@@ -102,11 +103,20 @@ def finding(found: "Assessment") -> list[str]:
     """The headline, and then what qualifies it."""
     tell = {"classification": _classifier, "regression": _regressor, "treatment": _rule}
     sentences = list(tell[found.kind](found))
+    if found.explanation and any(score.verdict == "better" for score in found.scores.values()):
+        sentences.extend(_reliance(found.explanation.importances))
     main = found.scores.get("accuracy") or found.scores.get("r2")
     is_sure = main is not None and main.value >= _TOO_GOOD and main.verdict == "better"
     if is_sure and found.method.n_scored >= _MANY_ROWS:
         sentences.append("That is nearly perfect: check that no column gives the answer away.")
     return sentences
+
+
+def _reliance(importances: list[Importance]) -> Iterator[str]:
+    """Up to three that are clearly above nothing, and not dwarfed by the first."""
+    leaders = (item for item in importances[:3] if item.size > importances[0].size / 4)
+    if names := [item.name for item in leaders if item.lower is None or item.lower > 0]:
+        yield f"It relies most on {several(names)}."
 
 
 def _comparison(score: Score, rival: str) -> str:

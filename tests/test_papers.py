@@ -79,3 +79,17 @@ def test_the_drawn_risks_are_near_the_truth(example, name):
     chances = names["truth"](names["X"])
     miss = np.abs(names["model"].predict_proba(names["table"]) - chances).mean()
     assert miss < np.abs(chances - chances.mean(axis=0)).mean() / 3
+
+
+def test_the_hinge_is_drawn_beside_the_likelihood(example):
+    curves = {
+        line.get_label(): line.get_data() for line in example("loss_comparison")["axes"][0].lines
+    }
+    (margins, hinge), (_, likelihood) = curves["SVM"], curves["likelihood"]
+    assert_allclose(hinge, np.maximum(1 - margins, 0))
+    assert_allclose(likelihood, np.logaddexp(0, -margins))
+
+
+def test_the_simplex_shows_a_good_fit(example):
+    X, y = datasets.make_circle(2000, random_state=1)
+    assert example("simplex")["model"].score(X, y + 1) > 0.9  # The Bayes rule scores 0.926.

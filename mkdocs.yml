@@ -34,8 +34,7 @@ plugins:
           paths: [src]
           options:
             extensions: [docs/docstrings.py]
-            docstring_style: numpy
-            docstring_section_style: list
+            docstring_style: null
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

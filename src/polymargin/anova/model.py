@@ -55,25 +55,27 @@ class AnovaModel:
             matrix[:, needed] = columns.subset(needed, self.names).codes(table, owner)
         return self._filled(matrix)
 
-    def changed(self, base: Array, changes: Any, owner: str) -> tuple[Array, Array]:
-        """`base`, and the same with these columns replaced, broadcast against each other."""
-        table, given = self._read(changes), list(range(len(self.names)))
-        if isinstance(table, tables.Table):
-            if isinstance(changes, Mapping) and (
-                odd := [n for n in changes if n not in self.names]
-            ):
+    def changed(
+        self, base: Array, changes: Any, owner: str, spare: Sequence[str] = ()
+    ) -> tuple[Array, Array]:
+        """`base`, and the same with these columns replaced, broadcast against each other.
+
+        A name that the model lacks is a slip, unless the changes are whole rows and it is `spare`.
+        """
+        given = list(range(len(self.names)))
+        if (named := names_in(changes)) is not None:
+            known = {*self.names, *(spare if set(self.names) <= set(named) else ())}
+            if odd := [name for name in named if name not in known]:
                 raise ValueError(f"The model has no column {tables.listing(odd)} to change.")
-            given = [index for index, name in enumerate(self.names) if name in table]
-        values = self.matrix(table, owner, given)
+            given = [index for index, name in enumerate(self.names) if name in named]
+        values = self.matrix(changes, owner, given)
         if 1 not in (len(base), len(values)) and len(base) != len(values):
             raise ValueError(f"The profiles have {len(base)} and {len(values)} rows: give as many.")
         base, values = np.broadcast_arrays(base, values)
         return base, np.where(np.isin(np.arange(base.shape[1]), given), values, base)
 
     def _read(self, X: Any) -> tables.Table | Array:
-        if isinstance(X, list) and X and isinstance(X[0], Mapping):
-            X = {name: [row.get(name) for row in X] for name in X[0]}
-        if _is_profile(X):
+        if _is_profile(X := _by_column(X)):
             X = tables.from_mapping({name: X[name] for name in self.names if name in X})
         table = tables.read(X, self.columns.names)
         if isinstance(table, tables.Table) and not table:
@@ -188,6 +190,19 @@ class AnovaModel:
         spans, edf = self.surface.design.spans, self.report.edf
         fitted = {name: float(edf[:, spans[index]].sum()) for name, index in self.kept.items()}
         return dict.fromkeys(self.terms, 0.0) | fitted
+
+
+def _by_column(X: Any) -> Any:
+    """A list of dicts as a dict of lists."""
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        names = dict.fromkeys(name for row in X for name in row)
+        return {name: [row.get(name) for row in X] for name in names}
+    return X
+
+
+def names_in(X: Any) -> list[str] | None:
+    """Those of a frame, a profile or a list of profiles."""
+    return list(X.keys()) if _is_profile(X := _by_column(X)) else tables.names_of(X)
 
 
 def _is_profile(X: Any) -> bool:

@@ -87,8 +87,10 @@ class AnovaEstimator(Estimator, ABC):
         return self._fitted().matrix(X, type(self).__name__, needed and list(needed))
 
     def _difference(self, before: Any, after: Any, level: float, offsets: Any) -> Estimate:
-        model = self._fitted()
-        profiles = model.changed(self._matrix(before), after, type(self).__name__)
+        from polymargin.anova.model import names_in
+
+        model, spare = self._fitted(), names_in(before) or ()
+        profiles = model.changed(self._matrix(before), after, type(self).__name__, spare)
         with self._threads():
             return model.difference(*profiles, level, offsets)
 

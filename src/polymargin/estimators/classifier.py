@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from polymargin.arrays import Array
 from polymargin.calibration import by_class
+from polymargin.estimators import validation
 from polymargin.estimators.base import Estimator
 from polymargin.rule import Rule
 from polymargin.stakes import Stakes
@@ -52,6 +53,11 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_log_proba(self, X: Any, priors: Any = None) -> Array:
         """The logarithm of `predict_proba`."""
         return np.asarray(log_softmax(self._log_odds(self.margins(X), priors), axis=1))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, for labels of any type that `fit` takes."""
+        predicted = np.searchsorted(self._rule().classes, self.predict(X))
+        return validation.accuracy(self.classes_, predicted, y, sample_weight)
 
     def _predictions(self, margins: Array, costs: Any = None, priors: Any = None) -> Array:
         return self._rule().predictions(margins, self._stakes(len(margins), costs, priors))

@@ -150,7 +150,8 @@ class Data(validation.Outcomes):
         factors = binding.factor_columns(recipe.kernel, names, width)
         allows_missing = recipe.impute and not recipe.is_precomputed
         columns = tables.Columns.learn(table, outcomes.weights > 0, allows_missing, factors)
-        matrix = columns.encode(table, "this estimator")
+        with tables.expecting_unseen_levels():
+            matrix = columns.encode(table, "this estimator")
         if recipe.is_precomputed:
             validation.check_kernel_matrix(matrix)
         return cls(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
-from sklearn.utils import indexable
 
 from polymargin import kernels, tables, threads
 from polymargin.arrays import Array
@@ -80,10 +79,7 @@ class KernelEstimator(Estimator, ABC):
         self, recipe: Recipe, data: Data, X: Any, sample_weight: Any
     ) -> Callable[["Model", Array], float]:
         """The user's scorer, which gets a fitted copy of this estimator and the caller's rows."""
-        scorer, (X,) = (
-            check_scoring(self, recipe.scoring),
-            [X] if isinstance(X, tables.Table) else indexable(X),
-        )
+        scorer, X = check_scoring(self, recipe.scoring), tables.by_rows(X)
         y = data.classes[data.codes] if data.targets is None else data.targets
 
         def score(model: "Model", rows: Array) -> float:

@@ -1,6 +1,6 @@
 """A fitted model: everything between new rows and their outputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,6 @@ class Model:
     rule: Rule | None  # None for regression.
     evidence: Evidence
     tuning_results: dict[str, Array]
-    csv: tables.CsvStyle = field(default_factory=tables.CsvStyle)
     trust: Trust | None = None
 
     def outputs(self, X: Any, owner: str) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -72,16 +72,17 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
 
     threshold_: float
 
+    @tables.expecting_unseen_levels()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the estimator to each fold and to all rows. Rows of one group stay in one fold."""
         self._check()
-        X = np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
-        X = X if isinstance(X, tables.Table) else indexable(X)[0]
+        X = tables.by_rows(X)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n_rows:
             raise ValueError("X is empty: it has 0 rows.")
         classes, codes = validation.encode_labels(y, n_rows)
         unknown_label = _unknown_label(self.unknown_label, classes)
+        labels = y if getattr(y, "ndim", 1) == 1 and hasattr(y, "to_numpy") else classes[codes]
         weights = validation.row_weights(sample_weight, n_rows)
         groups = None if groups is None else validation.encode_groups(groups, n_rows)
 
@@ -89,7 +90,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
             extras = {} if sample_weight is None else {"sample_weight": weights[rows]}
             if groups is not None and isinstance(estimator, KernelEstimator):
                 extras["groups"] = groups[rows]
-            return estimator.fit(tables.take(X, rows), classes[codes[rows]], **extras)
+            return estimator.fit(tables.take(X, rows), tables.take(labels, rows), **extras)
 
         estimator = fitted(clone(self._template()), slice(None))
         space = doubts.Space.learn(X, codes, weights, estimator) if self.by_distance else None
@@ -149,11 +150,8 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, where rejecting is right for, and only for, a class unseen in training."""
         predicted, strength = self._judge(X)
-        classes, codes = validation.encode_labels(y, len(predicted))
-        position = {label: code for code, label in enumerate(self.classes_.tolist())}
-        truth = np.array([position.get(label, -1) for label in classes.tolist()])[codes]
-        hits = np.where(strength < self.threshold_, -1, predicted) == truth
-        return float(np.average(hits, weights=sample_weight))
+        answers = np.where(strength < self.threshold_, -1, predicted)
+        return validation.accuracy(self.classes_, answers, y, sample_weight)
 
     @_delegates("predict_proba")
     def predict_proba(self, X: Any) -> Array:
@@ -231,7 +229,7 @@ def _as_tuned(estimator: Any) -> Any:
 def _unknown_label(label: Any, classes: Array) -> Any:
     known = classes.tolist()
     if label is None:
-        label = "unknown" if isinstance(known[0], str | bool) else min(-1, known[0] - 1)
+        label = min(-1, known[0] - 1) if parts.is_number(known[0]) else "unknown"
     if label in known:
         raise ValueError(f"{label!r} is one of the classes. Give another unknown_label.")
     return label

@@ -1,8 +1,5 @@
 """`TreatmentRule`: outcome-weighted learning, for any number of arms."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +15,7 @@ from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
 from polymargin.estimators.regressor import KernelRegressor
 from polymargin.treatment.adjustment import Adjusted, Adjustment, as_classification
-from polymargin.treatment.trial import Trial
+from polymargin.treatment.trial import Trial, known_chances
 from polymargin.treatment.value import Value, evaluate
 
 _MOST_ARMS, _MOST_STRANDED = 50, 0.1
@@ -104,15 +101,16 @@ class TreatmentRule(Wrapper):
         one for each row and arm. Without it, it is estimated.
         """
         validation.check_parameters(vars(self), _RULES)
-        trial, seed = Trial.of(X, treatment, reward, propensity), validation.seed(self.random_state)
+        trial, seed = _trial(X, treatment, reward, propensity), validation.seed(self.random_state)
         self._check(trial)
+        models = self._adjustment(trial)  # First, so that a refusal of X speaks of all its rows.
         splits = list(
             StratifiedKFold(self.cv, shuffle=True, random_state=seed).split(
                 trial.given, trial.given
             )
         )
         order = np.argsort(np.concatenate([test for _, test in splits]))
-        with _folds_may_lack_levels():
+        with tables.expecting_unseen_levels():
             found = [
                 self._adjustment(trial.take(train))(tables.take(trial.X, test))
                 for train, test in splits
@@ -135,7 +133,7 @@ class TreatmentRule(Wrapper):
             chances,
             adjusted.expected,
         )
-        rule, models = self._learn(trial, gains / chances), self._adjustment(trial)
+        rule = self._learn(trial, gains / chances)
         are_gains_rewards = self.baseline is None and bool((trial.rewards >= 0).all())
         self._adopt(rule, models, trial.arms, value, chances, are_gains_rewards)
         return self
@@ -157,7 +155,7 @@ class TreatmentRule(Wrapper):
         check_is_fitted(self)
         if X is None:
             return self.value_
-        trial = Trial.of(X, treatment, reward, propensity, self.arms_)
+        trial = _trial(X, treatment, reward, propensity, self.arms_)
         if trial.chances is None and self._models.propensity is None:
             raise ValueError(
                 "The rule was fitted with known propensities, so give these patients' too."
@@ -266,16 +264,39 @@ class TreatmentRule(Wrapper):
         self.alpha_, self.converged_ = rule.alpha_, rule.converged_
 
 
+def _trial(
+    X: Any, treatment: Any, reward: Any, propensity: Any, arms: Array | None = None
+) -> Trial:
+    """With `arms`, these patients need not include them all."""
+    X = tables.by_rows(X)
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    try:
+        labels, given = _arms(treatment, n_rows)
+    except ValueError as fault:
+        raise ValueError(f"treatment must have a label for each row: {fault}") from fault
+    try:
+        rewards = validation.targets(reward, n_rows)
+    except ValueError as fault:
+        raise ValueError(f"reward must have a finite number for each row: {fault}") from fault
+    if arms is not None:
+        if len(unknown := labels[(positions := validation.positions_among(arms, labels)) < 0]):
+            raise ValueError(f"The arms are {tables.listing(arms)}, not {tables.listing(unknown)}.")
+        labels, given = arms, positions[given]
+    chances = None if propensity is None else known_chances(propensity, labels, given)
+    return Trial(X, labels, given, rewards, chances)
+
+
+def _arms(treatment: Any, n_rows: int) -> tuple[Array, Array]:
+    """Doses such as 0.5 are arms too, though they could not be a classifier's labels."""
+    doses = np.asarray(treatment)
+    if doses.dtype.kind == "f" and doses.shape == (n_rows,) and np.isfinite(doses).all():
+        return np.unique(doses, return_inverse=True)
+    return validation.encode_labels(treatment, n_rows)
+
+
 def _held_out_value(rule: MarginClassifier, X: Any, labels: Array, sample_weight: Array) -> float:
     """The weighted share of hits is the value, up to constants. Near ties count in part."""
     margins = rule.margins(X)
     spread = np.std(margins[np.isfinite(margins)]) + 1e-300
     hits = softmax(margins / (0.2 * spread), axis=1)[np.arange(len(labels)), labels]
     return float(np.average(hits, weights=sample_weight))
-
-
-@contextmanager
-def _folds_may_lack_levels() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* has levels unseen")
-        yield

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from polymargin import parts
 from polymargin.arrays import Array
-from polymargin.tables import listing
+from polymargin.tables import listing, spell
 
 MOST_CLASSES = 1000
 
@@ -145,17 +146,46 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    series = nw.from_native(y, series_only=True, pass_through=True)
+    is_categorical = isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
     y = np.asarray(y) if hasattr(y, "to_numpy") else y  # Or nullable integers become floats.
     y = column_or_1d(y.astype(object) if _is_variable_text(y) else y, warn=True)
     check_length("y", y, n_rows)
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError(f"y contains NaN or infinity, first in row {np.isfinite(y).argmin()}.")
+    if y.dtype.kind in "fmM" and not np.isfinite(y).all():
+        gap = "NaN or infinity" if y.dtype.kind == "f" else "missing labels"
+        raise ValueError(f"y contains {gap}, first in row {np.isfinite(y).argmin()}.")
     if y.dtype == object:
         return _encode_objects(y.tolist())
-    if y.dtype.kind not in "biuUS":
+    if y.dtype.kind not in "biuUSmM" and not is_categorical:
         check_classification_targets(y)
     classes = np.unique(y)
-    return classes, np.searchsorted(classes, y)
+    return _in_python_units(classes), np.searchsorted(classes, y)
+
+
+def _in_python_units(classes: Array) -> Array:
+    """Times in nanoseconds would leave NumPy as bare integers."""
+    if classes.dtype.kind not in "mM" or np.datetime_data(classes.dtype)[0] != "ns":
+        return classes
+    coarser = classes.astype(f"{classes.dtype.kind}8[us]")
+    return coarser if (coarser == classes).all() else classes
+
+
+def positions_among(classes: Array, labels: Array) -> Array:
+    """Each label's position in `classes`, or −1."""
+    if classes.dtype.kind == labels.dtype.kind == "M":  # A date is then its midnight.
+        unit = np.result_type(classes, labels)
+        classes, labels = classes.astype(unit), labels.astype(unit)
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    return np.array([position.get(label, -1) for label in labels.tolist()])
+
+
+def accuracy(classes: Array, predicted: Array, y: Any, sample_weight: Any) -> float:
+    """`predicted` has positions in `classes`, where −1 is right for any other label."""
+    labels, codes = encode_labels(y, len(predicted))
+    if isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(f"y has {listing(labels)}, but the classes are {listing(classes)}.")
+    hits = positions_among(classes, labels)[codes] == predicted
+    return float(np.average(hits, weights=row_weights(sample_weight, len(hits))))
 
 
 def targets(y: Any, n_rows: int) -> Array:
@@ -183,20 +213,17 @@ def encode_groups(groups: Any, n_rows: int) -> Array:
 
 def _encode_objects(labels: list[Any]) -> tuple[Array, Array]:
     distinct = set(labels)
-    if not all(isinstance(label, str) for label in distinct):
-        odd = [
-            label
-            for label in distinct
-            if not (isinstance(label, str | bool) or parts.is_number(label))
-        ]
-        if odd:
-            raise ValueError(
-                f"y contains missing labels, or ones of an unknown type: {listing(odd)}."
-            )
-        if any(isinstance(label, str) for label in distinct):
-            raise ValueError("y mixes text and numbers. Make the labels all one or the other.")
+    if gaps := [label for label in distinct if spell(label) is None]:
+        raise ValueError(f"y contains missing labels: {listing(gaps)}.")
+    is_number = [isinstance(label, Real | np.bool_) for label in distinct]
+    if all(is_number):
         return encode_labels(np.array(labels), len(labels))
-    classes = sorted(distinct)
+    if any(is_number) and any(isinstance(label, str) for label in distinct):
+        raise ValueError("y mixes text and numbers. Make the labels all one or the other.")
+    try:
+        classes = sorted(distinct)
+    except TypeError as fault:
+        raise ValueError(f"y has labels that cannot be sorted: {fault}.") from fault
     position = {label: code for code, label in enumerate(classes)}
     return np.array(classes, dtype=object), np.array([position[label] for label in labels])
 

@@ -10,7 +10,6 @@ from polymargin.estimators.model import Evidence, Model, Trust
 from polymargin.model_file import common, parameters
 from polymargin.model_file.archive import Fields, Record
 from polymargin.scaling import Scaling
-from polymargin.tables import CsvStyle
 from polymargin.trend import Trend
 
 _EVIDENCE = {
@@ -26,8 +25,6 @@ _EVIDENCE = {
 def write(model: Model) -> Fields:
     fields = {
         **common.write_columns(model.columns),
-        "decimal_mark": model.csv.decimal,
-        "missing_marks": model.csv.missing,
         "kernel": parameters.encode(model.kernel, "kernel"),
         "alpha": model.alpha,
         **common.write_fields(model.evidence, _EVIDENCE),
@@ -75,8 +72,7 @@ def read(record: Record) -> Model:
         rule,
         Evidence(**common.read_fields(record, _EVIDENCE)),
         common.read_lists(record["tuning"]),
-        CsvStyle(record["decimal_mark"], record["missing_marks"]),
-        trust=trust,
+        trust,
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from polymargin import tables
 from polymargin.arrays import Array
 from polymargin.treatment.trial import Trial
 
@@ -31,33 +30,22 @@ class Adjustment:
     def fit(cls, trial: Trial, baseline: Any, effect: Any, propensity: Any) -> "Adjustment":
         X, centre = trial.X, np.median(trial.rewards)
         rewards = centre + _tamed(trial.rewards - centre)
-        baseline = clone(baseline).fit(_seen_by(baseline, X), rewards)
-        rest, arms = rewards - baseline.predict(_seen_by(baseline, X)), range(len(trial.arms))
+        baseline = clone(baseline).fit(X, rewards)
+        rest, arms = rewards - baseline.predict(X), range(len(trial.arms))
         effects = [clone(effect).fit(X, rest, 1.0 * (trial.given == arm)) for arm in arms]
         is_known = trial.chances is not None
         return cls(
             baseline,
             effects,
-            None if is_known else clone(propensity).fit(_seen_by(propensity, X), trial.given),
+            None if is_known else clone(propensity).fit(X, trial.given),
         )
 
     def __call__(self, X: Any) -> Adjusted:
-        baseline = self.baseline.predict(_seen_by(self.baseline, X))
+        baseline = self.baseline.predict(X)
         expected = np.column_stack([baseline + effect.predict(X) for effect in self.effects])
         if self.propensity is None:
             return Adjusted(baseline, expected, np.nan * expected)
-        return Adjusted(
-            baseline, expected, self.propensity.predict_proba(_seen_by(self.propensity, X))
-        )
-
-
-def _seen_by(estimator: Any, X: Any) -> Any:
-    """Another library's estimator gets a frame in place of our own table."""
-    if not isinstance(X, tables.Table) or type(estimator).__module__.startswith("polymargin"):
-        return X
-    import pandas as pd
-
-    return pd.DataFrame(X)
+        return Adjusted(baseline, expected, self.propensity.predict_proba(X))
 
 
 def _tamed(values: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from polymargin import stakes, tables
 from polymargin.arrays import Array
-from polymargin.estimators import validation
 
 
 @dataclass(frozen=True)
@@ -19,33 +18,6 @@ class Trial:
     rewards: Array
     chances: Array | None  # Of the arm that each was given, if they are known.
 
-    @classmethod
-    def of(
-        cls, X: Any, treatment: Any, reward: Any, propensity: Any, arms: Array | None = None
-    ) -> "Trial":
-        """With `arms`, these patients need not include them all, and X has been trained on."""
-        table = tables.read(X, is_training=True) if arms is None else X
-        n_rows = table.shape[0] if hasattr(table, "shape") else len(table)
-        try:
-            labels, given = _arms(treatment, n_rows)
-        except ValueError as fault:
-            raise ValueError(f"treatment must have a label for each row: {fault}") from fault
-        try:
-            rewards = validation.targets(reward, n_rows)
-        except ValueError as fault:
-            raise ValueError(f"reward must have a finite number for each row: {fault}") from fault
-        if arms is not None:
-            if unknown := [label for label in labels.tolist() if label not in arms.tolist()]:
-                raise ValueError(
-                    f"The arms are {tables.listing(arms)}, not {tables.listing(unknown)}."
-                )
-            labels, given = (
-                arms,
-                np.array([arms.tolist().index(label) for label in labels.tolist()])[given],
-            )
-        chances = None if propensity is None else _chances(propensity, labels, given)
-        return cls(table, labels, given, rewards, chances)
-
     def take(self, rows: Array) -> "Trial":
         chances = None if self.chances is None else self.chances[rows]
         return Trial(
@@ -53,15 +25,8 @@ class Trial:
         )
 
 
-def _arms(treatment: Any, n_rows: int) -> tuple[Array, Array]:
-    """Doses such as 0.5 are arms too, though they could not be a classifier's labels."""
-    doses = np.asarray(treatment)
-    if doses.dtype.kind == "f" and doses.shape == (n_rows,) and np.isfinite(doses).all():
-        return np.unique(doses, return_inverse=True)
-    return validation.encode_labels(treatment, n_rows)
-
-
-def _chances(propensity: Any, arms: Array, given: Array) -> Array:
+def known_chances(propensity: Any, arms: Array, given: Array) -> Array:
+    """Of the arm that each was given, from any form that `propensity` may take."""
     n_rows, labels = len(given), arms.tolist()
     if len(propensity if np.ndim(propensity) else ()) != n_rows:
         propensity = stakes.as_mapping(propensity)

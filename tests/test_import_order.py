@@ -28,7 +28,6 @@ LAYERS = """
     arrays labels
 """
 DEPTHS = {name: depth for depth, line in enumerate(LAYERS.splitlines()) for name in line.split()}
-KNOWN = {"treatment/trial.py imports estimators"}
 
 
 def imported(source, package):
@@ -70,4 +69,4 @@ def test_imports_run_down_the_layers():
         for name in imported((PACKAGE / path).read_bytes(), ("polymargin", *path.parent.parts))
         if name != owner and DEPTHS[name] <= DEPTHS[owner]
     }
-    assert not upward - KNOWN
+    assert not upward

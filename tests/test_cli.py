@@ -5,57 +5,16 @@ import io
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polymargin import MarginClassifier, cli, load, save
+from polymargin import MarginClassifier, load, save
 
+pytest_plugins = ["commands"]
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
-
-
-class Run(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(*arguments):
-        monkeypatch.setattr(sys, "argv", ["polymargin", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            cli.main()
-        out, err = capsys.readouterr()
-        code = ending.value.code
-        return Run(1, out, err + code) if isinstance(code, str) else Run(code, out, err)
-
-    return invoke
-
-
-@pytest.fixture
-def fit(run):
-    def invoke(content, *options, name="data.csv"):
-        if isinstance(content, pd.DataFrame):
-            content = content.to_csv(index=False)
-        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return run("fit", name, "--target", "kind", "--out", "model", *options)
-
-    return invoke
-
-
-@pytest.fixture
-def frame(blobs):
-    X, y = blobs(3)
-    table = pd.DataFrame({"size": (X[:, 0] * 700).round(2), "depth": X[:, 1].round(2)})
-    table["site"] = np.where(np.arange(60) % 2, "north", "Côte d’Or")
-    table.loc[4, "depth"] = np.nan
-    return table.assign(kind=np.array(["01", "1.0", "None"])[y])
 
 
 def test_the_example_from_a_shell(tmp_path):

@@ -52,13 +52,14 @@ class Cells:
     @cached_property
     def typed(self) -> Any:
         """The cells as they were typed."""
-        return self.stored.cast(pa.large_string())
+        return self.stored.cast(pa.string())
 
     @cached_property
     def text(self) -> Any:
         """The cells without their outer spaces, and null where they are missing."""
         marks = ["", *self.missing, *(["nan"] if pa.types.is_floating(self.stored.type) else [])]
-        return _without(pc.utf8_trim_whitespace(self.typed), marks)
+        trimmed = pc.utf8_trim_whitespace(self.typed)
+        return _voided(trimmed, _is_in(trimmed, marks))
 
     @property
     def is_present(self) -> Array:
@@ -155,14 +156,22 @@ class Cells:
     @cached_property
     def _plain(self) -> Array | None:
         """The numbers, if every cell is missing or is written as a program writes a number."""
+        if _is_number(self.stored):
+            # By way of text, a float32 is the 0.1 that was meant, and not 0.100000001.
+            values = _floats(self.typed if self.stored.type == pa.float32() else self.stored)
+        else:
+            try:
+                *_, values = (part._cast() for part in self._first_few_then_all())
+            except pa.ArrowInvalid:
+                return None
+        return None if np.isinf(values).any() else self._unmarked(values)
+
+    def _cast(self) -> Array:
+        """Trimming and matching cost more than the cast, so clean cells skip them."""
         with suppress(pa.ArrowInvalid):
-            if _is_number(self.stored):
-                # By way of text, a float32 is the 0.1 that was meant, and not 0.100000001.
-                values = _floats(self.typed if self.stored.type == pa.float32() else self.stored)
-            else:
-                *_, values = (_floats(part.text) for part in self._first_few_then_all())
-            return None if np.isinf(values).any() else self._unmarked(values)
-        return None
+            is_empty = pc.equal(pc.binary_length(self.typed), 0)
+            return _floats(_voided(self.typed, is_empty))
+        return _floats(self.text)
 
     @cached_property
     def _written(self) -> Any:
@@ -171,9 +180,8 @@ class Cells:
         return text if self.numeric is None else pc.if_else(np.isnan(self.numeric), text, None)
 
     def _no_gaps(self, text: Any) -> Any:
-        is_usual = "#N/A" in self.missing  # The user has not replaced the marks.
-        is_gap = _is_in(pc.ascii_lower(text), _NO_NUMBER if is_usual else ["nan"])
-        return pc.if_else(is_gap, None, text)
+        is_usual = "#N/A" in self.missing  # The user has not turned those marks off.
+        return _voided(text, _is_in(pc.ascii_lower(text), _NO_NUMBER if is_usual else ["nan"]))
 
     def _unmarked(self, values: Array) -> Array:
         """A mark such as -999 is also -999.0."""
@@ -240,6 +248,5 @@ def _is_in(text: Any, words: Iterable[str]) -> Any:
     return pc.is_in(text, pa.array(words, text.type))
 
 
-def _without(text: Any, words: Iterable[str]) -> Any:
-    is_word = _is_in(text, words)
-    return pc.if_else(is_word, None, text) if is_word.true_count else text
+def _voided(cells: Any, is_void: Any) -> Any:
+    return pc.if_else(is_void, None, cells) if is_void.true_count else cells

@@ -60,6 +60,8 @@ def _dialect(database: Any, source: Source, copy: Path) -> tuple[str, int]:
 
 
 def _batches(database: Any, copy: Path, delimiter: str, width: int) -> Any:
+    # DuckDB keeps what it has read until it meets its limit.
+    database.execute(f"SET memory_limit = '{48 + width // 4}MB'")
     return database.sql(
         f"FROM read_csv(?, {_EVERYTHING}, auto_detect = false, strict_mode = true, delim = ?, "
         """columns = ?, quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)""",

@@ -37,6 +37,8 @@ def run(path: Path, source: Source, request: Request) -> None:
         if page.exists() and page.stat().st_size and page.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"{page} exists and is not a page, so it will not be overwritten.")
     saved = Saved(path, source)
+    if request.cv and hasattr(saved.model, "arms_"):
+        raise UsageError("--cv does not apply to a treatment rule, which is cross-fitted in fit.")
     roles = _roles(saved, request.target)
     X, y, arguments = _read(saved, roles)
     rows = None if request.cv else _new_rows(saved, X, y, request.held_out)
@@ -122,7 +124,8 @@ def _new_rows(saved: Saved, X: Any, y: Array, is_vouched: bool) -> Array | None:
     if not n_seen:
         return every
     seen = f"{n_seen:,} of the {count(len(y), 'row')} {'is' if n_seen == 1 else 'are'}"
-    if overlap.is_chance and (len(new) or is_vouched):
+    seen = seen if len(new) else "Every row is"
+    if overlap.is_chance and (n_seen <= len(new) or is_vouched):
         terminal.say(
             f"{seen} equal to a training row. That is about as often as training rows repeat each "
             f"other ({overlap.repeat_rate:.1%}), so they count as new."
@@ -130,7 +133,7 @@ def _new_rows(saved: Saved, X: Any, y: Array, is_vouched: bool) -> Array | None:
         return every
     # A copy of the training file may have had some of its cells rounded or corrected.
     is_copy = len(y) == overlap.n_training and n_seen > len(new)
-    if is_copy or len(new) < min(_FEWEST_NEW_ROWS, n_seen):
+    if is_copy or overlap.is_chance or len(new) < min(_FEWEST_NEW_ROWS, n_seen):
         hint = " If they are new, and equal only by chance, use --held-out." * overlap.is_chance
         terminal.say(f"{seen} in the training data, {refitted}.{hint}")
         return None

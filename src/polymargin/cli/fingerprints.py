@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from polymargin.arrays import Array
-from polymargin.tables import Table
+from polymargin.tables import Table, take
 
 _SPARE_BITS = 17  # A new row has about one chance in 2**17 of a training row's hash.
-_KEPT_BITS = 16  # Of a number: about five digits, which saving it again does not change.
+# How many bits of a number are hashed: about two, three or five digits.
+_CRUDE, _COARSE, _FINE = 6, 10, 16
 
 
 @dataclass(frozen=True)
@@ -34,48 +35,50 @@ class Overlap:
         """
         rate, n_rows = self.repeat_rate, len(self.is_seen)
         spread = math.sqrt(rate * (1 - rate) * (1 / n_rows + 2 / self.n_training))
-        return not self.is_same_sample and abs(self.is_seen.mean() - rate) <= 3 * spread
+        return not self.is_same_sample and abs(float(self.is_seen.mean()) - rate) <= 3 * spread
 
 
-def encode(X: Any, y: Array) -> str:
-    """The rows' hashes as text. Sorted, they pack into the low bytes of their differences."""
-    steps = np.diff(np.sort(_hashes(X, y, len(y))), prepend=np.uint64(0))
+def encode(X: Any, y: Array) -> dict[str, Any]:
+    """Numbers are hashed coarsely if that tells the rows apart with ease, to outlast rounding."""
+    first = np.arange(min(len(y), 20_000))
+    crude, fine = (_hashes(take(X, first), y[first], 2**30, bits) for bits in (_CRUDE, _FINE))
+    bits = _COARSE if len(np.unique(crude)) == len(np.unique(fine)) else _FINE
+    # Sorted, the hashes pack into the low bytes of their differences.
+    steps = np.diff(np.sort(_hashes(X, y, len(y), bits)), prepend=np.uint64(0))
     planes = steps.astype("<u8").view("u1").reshape(-1, 8).T
-    return base64.b64encode(zlib.compress(planes.tobytes(), 1)).decode()
+    return {"bits": bits, "hashes": base64.b64encode(zlib.compress(planes.tobytes(), 1)).decode()}
 
 
-def compare(encoded: str, X: Any, y: Array) -> Overlap:
-    planes = np.frombuffer(zlib.decompress(base64.b64decode(encoded)), "u1").reshape(8, -1)
-    training = np.cumsum(planes.T.copy().view("<u8"))
-    hashes = _hashes(X, y, len(training))
+def compare(encoded: dict[str, Any], X: Any, y: Array) -> Overlap:
+    planes = np.frombuffer(zlib.decompress(base64.b64decode(encoded["hashes"])), "u1")
+    training = np.cumsum(planes.reshape(8, -1).T.copy().view("<u8"))
+    hashes = _hashes(X, y, len(training), encoded["bits"])
     counts = np.unique(training, return_counts=True)[1]
     rate = float(counts[counts > 1].sum() / len(training))
     is_same = np.array_equal(np.sort(hashes), training)
     return Overlap(np.isin(hashes, training), len(training), rate, is_same)
 
 
-def _hashes(X: Any, y: Array, n_training: int) -> Array:
-    totals = _keyed(_codes(y), np.zeros(1, np.uint64))
+def _hashes(X: Any, y: Array, n_training: int, bits: int) -> Array:
+    totals = _keyed(_codes(y, bits), np.zeros(1, np.uint64))
     if isinstance(X, Table):
         for place, column in enumerate(X.values(), 1):
-            totals += _keyed(_codes(column), np.full(1, place, np.uint64))
+            totals += _keyed(_codes(column, bits), np.full(1, place, np.uint64))
     else:
-        cells = _keyed(_codes(X.data), X.indices.astype(np.uint64) + np.uint64(1))
+        cells = _keyed(_codes(X.data, bits), X.indices.astype(np.uint64) + np.uint64(1))
         totals += np.diff(np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])[X.indptr])
     return np.asarray(_mixed(totals) % np.uint64(n_training << _SPARE_BITS))
 
 
-def _codes(column: Array) -> Array:
+def _codes(column: Array, bits: int) -> Array:
     if column.dtype == object:
         coded = pa.array(column, pa.string()).fill_null("").dictionary_encode()
         levels = coded.dictionary.to_pylist()
         digests = b"".join(hashlib.blake2b(s.encode(), digest_size=8).digest() for s in levels)
         return np.asarray(np.frombuffer(digests, "<u8")[coded.indices.to_numpy()])
-    bits, dropped = (
-        np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64),
-        52 - _KEPT_BITS,
-    )
-    return np.asarray((bits + np.uint64(1 << dropped - 1)) >> np.uint64(dropped))
+    # Adding zero makes −0 into 0. No tidy number lies a third of the way along a step.
+    codes, step = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64), 2 ** (52 - bits)
+    return np.asarray((codes + np.uint64(step // 3)) // np.uint64(step))
 
 
 def _keyed(codes: Array, places: Array) -> Array:

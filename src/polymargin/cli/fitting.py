@@ -97,12 +97,12 @@ def _table(sheet: Sheet, plan: Plan, named: Roles, wishes: Wishes) -> tuple[Any,
     text = {name: () for name in names if name in wishes.categorical or sheet[name].is_text()}
     numeric = [name for name in names if name not in text]
     decimal = sheet.decimal(numeric + named.numeric(is_classifier(plan.model)))
-    table = sheet.table(names, text, decimal, ", --categorical or --drop")
+    table = sheet.table(names, text, decimal, "If the column holds codes, use --categorical.")
     if text:
         terminal.say(f"Read as categories: {listing(text)}.")
     for name in text:
         roles.note_lookalikes(name, table[name])
-    Gaps().add(table).say()
+    Gaps().add(table, text).say()
     return table, decimal if decimal in (".", ",") else None
 
 

@@ -60,7 +60,7 @@ class Saved:
             self.decimal = sheet.decimal(numbers, self.memory.get("decimal") if is_alike else None)
         table = sheet.table(names, known, self.decimal)
         if self._columns.allows_missing:
-            self.gaps.add(table)
+            self.gaps.add(table, {name for name in known if None in known[name]})
         return table
 
     def _in_order(self, sheet: Sheet, others: Sequence[str]) -> list[str]:

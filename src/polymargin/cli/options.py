@@ -10,7 +10,7 @@ def _panel(title: str | None) -> Any:
     def option(metavar: str | None, help_text: str, *names: str, **limits: Any) -> Any:
         return typer.Option(
             *names,
-            metavar=metavar,
+            metavar=metavar or " ",
             help=help_text,
             rich_help_panel=title,
             show_default=False,
@@ -56,7 +56,7 @@ Decimal = Annotated[
     Literal[".", ","] | None, _file("MARK", "'.' or ','. The other then groups thousands.")
 ]
 Missing = Annotated[
-    Texts, _file("TEXT", "What marks a missing value, in place of NA, NULL, ? … Repeatable.")
+    Texts, _file("TEXT", "Means missing, beside NA, NULL, ? … which '' turns off. Repeatable.")
 ]
 Sheet = Annotated[Text, _file("NAME", "A spreadsheet's sheet.")]
 

@@ -42,7 +42,7 @@ class Reader:
 
     def _batches(self, description: str) -> Any:
         source, n_rows = self.source, 0
-        missing = sources.MISSING if source.missing is None else source.missing
+        missing = source.marks
         with terminal.progress(description) as report, closing(self._sheets()) as sheets:
             for sheet in sheets:
                 yield replace(sheet, columns=[replace(c, missing=missing) for c in sheet.columns])
@@ -102,7 +102,7 @@ def _worksheet(source: Source, path: Path, expected: Sequence[str]) -> list[Shee
     from python_calamine import CalamineError, CalamineWorkbook
 
     with path.open("rb") as stream, _faults(source, "a spreadsheet", CalamineError):
-        book = CalamineWorkbook.from_filelike(stream)
+        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
         if source.sheet is not None and source.sheet not in book.sheet_names:
             known = listing(book.sheet_names)
             raise ValueError(f"{source} has no sheet {source.sheet!r}. Its sheets are {known}.")

@@ -137,10 +137,11 @@ def _in_formula(formula: str, names: list[str]) -> tuple[list[str], bool]:
 
 
 def note_lookalikes(name: str, cells: Iterable[Any]) -> None:
-    """Name categories that differ only in capitals, spaces, a full stop or zeros."""
+    """Name categories that differ only in capitals, invisible marks, a full stop or zeros."""
     groups = defaultdict(list)
     for level in sorted(set(cells) - {None}):
-        groups[value_of("".join(level.casefold().split()).rstrip("."))].append(level)
+        visible = "".join(filter(str.isprintable, level.casefold())).replace(" ", "")
+        groups[value_of(visible.rstrip("."))].append(level)
     if alike := [level for group in groups.values() if len(group) > 1 for level in group]:
         terminal.warn(f"in column {name!r} these look alike but count apart: {listing(alike)}.")
 

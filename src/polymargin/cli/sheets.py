@@ -75,10 +75,9 @@ class Sheet:
         counts, names = Counter(self.names), list(dict.fromkeys(names))
         if absent := [name for name in names if name not in counts]:
             close = get_close_matches(absent[0], set(self.names) - set(names), n=1)
-            hint = f"Its columns are {listing(self.names)}."
-            if self.delimiter and any(absent[0] in name for name in self.names) and not close:
-                hint += f" If {self.delimiter!r} does not separate them, give --delimiter."
-            hint = f"Did you mean {close[0]!r}?" if close else hint
+            hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listing(counts)}."
+            if self.delimiter and any(set(name) & set(",;\t|") for name in counts):
+                hint += f" If {self.delimiter!r} does not separate the columns, give --delimiter."
             raise ValueError(f"{self.source} has no column {listing(absent)}. {hint}")
         if repeated := [name for name in names if counts[name] > 1]:
             raise ValueError(f"{self.source} has more than one column named {listing(repeated)}.")
@@ -95,7 +94,7 @@ class Sheet:
         row = int(np.isinf(values).argmax())
         cell = self[name].take(np.array([row]))
         text = cell.text[0].as_py()
-        remedy = f"Correct it, or use --na {text!r} if it means missing{remedies}."
+        remedy = f"Correct it, or use --na {text!r} if it means missing. {remedies}".strip()
         if any(np.isfinite(cell.numbers(mark)).all() for mark in ".,"):
             remedy = "Say which mark is the decimal one, with --decimal ',' or --decimal '.'."
         raise ValueError(

@@ -49,6 +49,12 @@ class Source:
         """The format that the user gave, or that the file's name does."""
         return self.format or format_of(self.path)
 
+    @property
+    def marks(self) -> list[str]:
+        """Of missing values. The empty mark turns the usual ones off."""
+        own = self.missing or []
+        return own if "" in own else [*MISSING, *own]
+
     def is_at(self, path: Path) -> bool:
         """Whether writing `path` would replace this file."""
         try:

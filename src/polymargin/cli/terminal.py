@@ -1,6 +1,7 @@
 """What the command line says: notes and progress on standard error, results on standard output."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,9 +32,22 @@ def count(number: int, noun: str) -> str:
 
 
 def show(text: str, facts: dict[str, Any], as_json: bool) -> None:
-    """Flushed here, so that a closed pipe or a full disk is met while it can be handled."""
     notes = list(dict.fromkeys([*said, *facts.get("notes", [])]))
-    print(json.dumps(facts | {"notes": notes}, indent=1) if as_json else text, flush=True)
+    with printing():
+        print(json.dumps(facts | {"notes": notes}, indent=1) if as_json else text)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Meets a closed pipe or a full disk here, and not again as Python exits."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as fault:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(fault, BrokenPipeError):
+            sys.exit(141)  # What a shell reports of any program whose reader has gone.
+        raise
 
 
 @contextmanager

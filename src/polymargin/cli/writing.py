@@ -67,8 +67,8 @@ def _standard_output() -> Iterator[Any]:
     with SpooledTemporaryFile(2**22) as draft:
         yield draft
         draft.seek(0)
-        shutil.copyfileobj(draft, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        with terminal.printing():
+            shutil.copyfileobj(draft, sys.stdout.buffer)
 
 
 def _csv(batches: Iterator[Any], file: Any, delimiter: str, raw: bool) -> None:

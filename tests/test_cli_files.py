@@ -176,8 +176,8 @@ def test_every_output_format_holds_the_same(run, tagged):
     expected = run(*tagged, "--raw").table
     for name in "out.csv.gz", "out.parquet", "out.xlsx", "out.json":
         assert run(*tagged, "--out", name, *["--raw"] * (".csv" in name))[:2] == (0, "")
-    book = CalamineWorkbook.from_path("out.xlsx", load_merged_cells=False)
-    header, *rows = book.get_sheet_by_index(0).to_python()
+    book = CalamineWorkbook.from_path("out.xlsx")
+    header, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     for table in (
         pd.read_csv("out.csv.gz", dtype={"prediction": str}, keep_default_na=False),
         pd.read_parquet("out.parquet"),

@@ -102,13 +102,14 @@ def _worksheet(source: Source, path: Path, expected: Sequence[str]) -> list[Shee
     from python_calamine import CalamineError, CalamineWorkbook
 
     with path.open("rb") as stream, _faults(source, "a spreadsheet", CalamineError):
-        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(stream)
         if source.sheet is not None and source.sheet not in book.sheet_names:
             known = listing(book.sheet_names)
             raise ValueError(f"{source} has no sheet {source.sheet!r}. Its sheets are {known}.")
         best, most = [], -1
         for name in book.sheet_names if source.sheet is None else [source.sheet]:
-            if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            page = book.get_sheet_by_name(name, load_merged_cells=False)
+            if rows := page.to_python(skip_empty_area=False):
                 top = rows[: grids.MOST_TITLE_ROWS]
                 found = max(grids.matches(list(map(_shown, row)), expected) for row in top)
                 if found > most:

@@ -125,9 +125,9 @@ class TuningDisplay:
     def _label(self, setting: str, key: str) -> None:
         x, scores = self.results[setting], self.results[key]
         self.ax_.set(xscale="log", xlabel=_SETTINGS.get(setting, setting), ylabel=_SCORES[key])
-        if setting in ("bandwidth", "n_basis", "n_steps"):
-            ticks = np.unique(x)[:: len(set(x)) // 10 + 1]
-            self.ax_.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
+        if x.max() < 100 * x.min():  # Too few powers of ten to label the axis by.
+            ticks = np.unique(x)[:: len(set(x)) // 7 + 1]
+            self.ax_.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
             self.ax_.set_xticks([], minor=True)
         if scores.min() > 0 and scores.max() > 20 * scores.min():
             self.ax_.set_yscale("log")

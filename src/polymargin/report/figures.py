@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib import style
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from polymargin.arrays import Array
@@ -18,13 +20,14 @@ from polymargin.report.classification import Calibration
 
 # Text is left to the browser, whose fonts cover every script. The salt makes pages repeatable.
 _STYLE = {
+    "savefig.dpi": 200,
     "svg.fonttype": "none",
     "svg.hashsalt": "polymargin",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
 }
-_MOST_DOTS = 1500
+_MOST_DOTS, _MOST_VECTOR_DOTS = 1500, 250
 
 
 def image(draw: Callable[[Any], object], size: tuple[float, float] = (4.6, 3.4)) -> str:
@@ -32,7 +35,11 @@ def image(draw: Callable[[Any], object], size: tuple[float, float] = (4.6, 3.4))
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure, svg = Figure(size, layout="constrained"), io.BytesIO()
-        draw(figure.add_subplot())
+        draw(ax := figure.add_subplot())
+        # As vectors, surfaces and crowds of dots would take megabytes.
+        for part in [*ax.collections, *ax.lines]:
+            is_crowd = isinstance(part, Line2D) and np.size(part.get_xdata()) > _MOST_VECTOR_DOTS
+            part.set_rasterized(is_crowd or isinstance(part, QuadMesh))
         figure.savefig(
             svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )

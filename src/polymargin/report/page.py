@@ -17,7 +17,7 @@ from polymargin.report.explaining import Explanation
 if TYPE_CHECKING:
     from polymargin.report.assessment import Assessment
 
-_MOST_IN_MATRIX, _MOST_MISTAKES, _MOST_BARS = 30, 8, 20
+_MOST_IN_MATRIX, _MOST_MISTAKES, _MOST_BARS = 30, 8, 15
 _MOST_TERMS, _MOST_CURVES, _MOST_EFFECTS = 6, 6, 40
 _LETTERS_ACROSS = 30  # More would not fit the matrix's header on a phone.
 _SETTINGS = "formula", "loss", "multiclass", "penalty", "along", "class_weight", "costs", "priors"

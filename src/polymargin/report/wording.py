@@ -86,8 +86,9 @@ def quoted(label: Any) -> str:
 
 
 def several(labels: list[Any], most: int = 5) -> str:
-    more = f" and {len(labels) - most} more" if len(labels) > most else ""
-    return ", ".join(map(quoted, labels[:most])) + more
+    more = [f"{len(labels) - most} more"] if len(labels) > most else []
+    *others, last = *map(quoted, labels[:most]), *more
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def score_lines(scores: dict[str, Score]) -> Iterator[tuple[Term, str, str, str, str | None]]:
@@ -235,7 +236,7 @@ def notes_on_classes(
             "probabilities."
         )
     if absent := [labels[code] for code in np.setdiff1d(range(len(labels)), answers.truth)]:
-        yield f"No tested row is {several(absent)}, so the figures say nothing about such rows."
+        yield f"No tested row is of these classes, so the figures leave them out: {several(absent)}."
     if stakes.priors is not None:
         yield "Classes are weighted to the model's priors, except in the confusion matrix."
     if may_reject:

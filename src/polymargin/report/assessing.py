@@ -85,15 +85,21 @@ def assess(
     if held_out:
         exams = [Exam(model, tables.take(cases.X, cases.rows), cases.rows)]
         return _assessment(model, cases, exams, None, explain, progress)
-    if cases.labels is not None and (new := cases.labels[len(model.classes_) :]):
-        raise ValueError(
-            f"These are not the model's training rows, for it has no class {tables.listing(new)}."
-        )
+    _check_training_rows(model, cases)
     cases, tests = refitting.split(cases, cv)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Column .* has levels unseen")  # A fold may lack one.
         exams = refitting.exams(model, cases, refitting.needed(cases, tests, enough_rows), progress)
         return _assessment(model, cases, exams, len(tests), explain, progress)
+
+
+def _check_training_rows(model: Any, cases: Cases) -> None:
+    """A refit would accept any columns and classes, and so be another model."""
+    if cases.labels is not None and (new := cases.labels[len(model.classes_) :]):
+        raise ValueError(
+            f"These are not the model's training rows, for it has no class {tables.listing(new)}."
+        )
+    model.predict(tables.take(cases.X, cases.rows[:1]))
 
 
 def _assessment(

@@ -103,7 +103,9 @@ def own_columns(model: Any, X: Any, *, is_training: bool) -> Any:
 
 def _as_numbers(X: Any) -> Matrix:
     """A matrix whose rows are equal where those of X are."""
-    if not isinstance(data := tables.read(X), tables.Table):
+    is_flat = not isinstance(X, tables.Table) and np.ndim(X) == 1
+    data = tables.from_mapping({"x": X}) if is_flat else tables.read(X)
+    if not isinstance(data, tables.Table):
         return data
     columns = []
     for column in data.values():

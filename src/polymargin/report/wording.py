@@ -236,7 +236,7 @@ def notes_on_classes(
             "probabilities."
         )
     if absent := [labels[code] for code in np.setdiff1d(range(len(labels)), answers.truth)]:
-        yield f"No tested row is of these classes, so the figures leave them out: {several(absent)}."
+        yield f"The figures leave out these classes, of which no row was tested: {several(absent)}."
     if stakes.priors is not None:
         yield "Classes are weighted to the model's priors, except in the confusion matrix."
     if may_reject:

@@ -229,7 +229,8 @@ def test_groups_stay_whole_and_folds_stop_once_enough_rows_are_scored():
     X[:, 0] = groups = np.arange(100) // 5
     Spy.log.clear()
     found = assess(Spy().fit(X, y), X, y, held_out=False, groups=groups)
-    assert [len(seen & asked) for seen, asked in Spy.log] == [0] * 5
+    # The first question only checks the columns, and goes to the model itself.
+    assert [len(seen & asked) for seen, asked in Spy.log[1:]] == [0] * 5
     assert found.method.n_scored == 100
     few = assess(Spy().fit(X, y), X, y, held_out=False, enough_rows=30)
     assert (few.method.n_refits, few.method.n_scored) == (2, 40)

@@ -97,14 +97,28 @@ def test_a_spreadsheets_numbers_ignore_the_decimal_mark(fit, frame):
         ("1,234", ",", 1.234),
         ("−2,5E-1", ",", -0.25),
         (" +.5 ", ".", 0.5),
-        ("TRUE", None, 1),
         *((gap, ".", np.nan) for gap in ("", "NA", "n.a.", "Null", ".", "-999.0")),
-        *((word, ".", np.inf) for word in ("1,23", "0,123", "1_0", "10²", "0x10", "1e999", "-")),
+        *((word, ".", np.inf) for word in ("1,23", "0,123", "1_0", "10²", "0x10", "1e999", "TRUE")),
     ],
 )
 def test_numbers_as_they_are_written(text, decimal, number):
     cells = Cells(pa.array(["7", text]), [*MISSING, "-999"])
     assert_array_equal(cells.numbers(decimal), [7, number])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('size,kind\n1,a\n2,b\n3,a,"\n4,b\n5,a\n', "check the quotes from line 4"),
+        ('size , kind\n1 , "a" \n2 , "b" \nbig , a\n', "line 4 has 'big'"),
+        ("size;kind\n1.250;a\n12.500;b\n900;a\n", "Say which mark is the decimal one"),
+        (pd.DataFrame({"tags": [[1], [2]], "kind": ["a", "b"]}).to_parquet(), "'tags' of"),
+    ],
+    ids=["open quote", "spaced quotes", "thousands or not", "lists"],
+)
+def test_what_could_be_misread_is_refused(fit, content, message):
+    name = "data.csv" if isinstance(content, str) else "data.parquet"
+    assert message in fit(content, name=name).err
 
 
 def test_a_word_in_most_rows_makes_no_categories(fit, frame):

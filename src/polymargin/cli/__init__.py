@@ -133,9 +133,10 @@ def predict(
     source = _source(locals())
     from polymargin.cli import predicting, writing
 
+    path = None if str(out) == "-" else out
     level = 0.95 if intervals and level is None else level
     request = predicting.Request(probabilities, level, keep or [], cost or [], prior or [])
-    predicting.run(model, source, request, writing.Destination(out, as_json, raw))
+    predicting.run(model, source, request, writing.Destination(path, as_json, raw))
 
 
 @app.command()

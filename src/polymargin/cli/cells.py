@@ -27,7 +27,7 @@ _DATE = (
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|idnum|pidnum|mrn))|.*[a-z]I[dD]|[A-Z]{3,}ID")
 _COUNTER_NAME = re.compile(
     r"(?i)(.*[\W_])?(index|no|nr|num|number|row|key|code|subject|patient|record|case|sample)"
-    r"|column 1|unnamed: 0"
+    r"|column 1|unnamed: 0|__index_level_0__"
 )
 _FIRST_FEW = 1000
 
@@ -67,6 +67,11 @@ class Cells:
             return np.asarray(~np.isnan(self._plain))
         return _flags(self.text.is_valid())
 
+    def is_empty(self) -> bool:
+        if self._plain is not None:
+            return not self.is_present.any()
+        return not len(self._no_gaps(self._counts[0]).drop_null())
+
     def categories(self, known: Iterable[str | None] = ()) -> Array:
         """The cells, with one spelling for what Unicode can write in several ways.
 
@@ -89,7 +94,7 @@ class Cells:
 
     def numbers(self, decimal: str | None) -> Array:
         """NaN for a missing cell, and infinity for one that is no number with this decimal mark."""
-        if self._plain is not None and (decimal != "," or not self.has(".")):
+        if self._plain is not None and (decimal in (".", None) or not self.has(".")):
             return self._plain
         values = _parsed(self._written, decimal)
         if self.numeric is not None:
@@ -218,7 +223,8 @@ def _parsed(text: Any, decimal: str | None) -> Array:
     bare = pc.replace_substring_regex(pc.if_else(is_number, text, None), rf"^\+|{grouping}", "")
     values = _floats(pc.replace_substring(bare, ",", "."))
     truth = _floats(pc.index_in(pc.ascii_lower(text), pa.array(_TRUTH, text.type)))
-    values = np.where(is_number, values, truth)
+    if np.isin(values[is_number], (0, 1)).all():  # Among measurements, TRUE is a stray word.
+        values = np.where(is_number, values, truth)
     return np.where(np.isnan(values) & _flags(text.is_valid()), np.inf, values)
 
 

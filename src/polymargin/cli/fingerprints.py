@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sklearn.utils import gen_batches
 
 from polymargin.arrays import Array
 from polymargin.tables import Table, take
@@ -62,8 +63,10 @@ def compare(encoded: dict[str, Any], X: Any, y: Array) -> Overlap:
 def _hashes(X: Any, y: Array, n_training: int, bits: int) -> Array:
     totals = _keyed(_codes(y, bits), np.zeros(1, np.uint64))
     if isinstance(X, Table):
-        for place, column in enumerate(X.values(), 1):
-            totals += _keyed(_codes(column, bits), np.full(1, place, np.uint64))
+        columns, places = list(X.values()), np.arange(1, len(X) + 1, dtype=np.uint64)[:, None]
+        for block in gen_batches(len(X), max(2**16 // len(y), 1)):
+            codes = np.array([_codes(column, bits) for column in columns[block]])
+            totals += _keyed(codes, places[block]).sum(axis=0)
     else:
         cells = _keyed(_codes(X.data, bits), X.indices.astype(np.uint64) + np.uint64(1))
         totals += np.diff(np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])[X.indptr])

@@ -38,6 +38,8 @@ def below_header(grids: Iterator[Sheet], expected: Sequence[str]) -> Iterator[Sh
 
 def _header(rows: list[list[str]], expected: Sequence[str]) -> int:
     sizes = [sum(map(bool, row)) for row in rows]
+    if 2 * sizes[0] > max(sizes) and set(expected) <= set(rows[0]):
+        return 0
     merits = [
         (matches(row, expected), 2 * size > max(sizes))
         for row, size in zip(rows, sizes, strict=True)

@@ -16,6 +16,7 @@ from polymargin.cli.sheets import Sheet
 from polymargin.cli.sources import Source
 
 LABEL = "label"
+_LARGEST_INDEX = 2**26  # Every column up to the last costs memory, whether or not it occurs.
 
 
 def sheets(source: Source, copy: Path, n_lines: int) -> Iterator[Sheet]:
@@ -42,6 +43,10 @@ def features(sheet: Sheet, first: int, width: int | None = None) -> Matrix:
     assert sheet.matrix is not None
     if first_index(sheet.matrix) < first:
         raise ValueError(f"{sheet.source} has the index 0, but the training file counted from 1.")
+    if width is None and (last := sheet.matrix.shape[1] - 1) > _LARGEST_INDEX:
+        raise ValueError(
+            f"{sheet.source} has the index {last}; the limit is {_LARGEST_INDEX}. Renumber them."
+        )
     matrix = sheet.matrix[:, first:]
     if width is not None:
         if matrix.shape[1] > width:

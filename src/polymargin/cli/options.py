@@ -6,6 +6,12 @@ from typing import Annotated, Any, Literal
 import typer
 
 
+def _named(path: Path) -> Path:
+    if str(path) == "-":
+        raise typer.BadParameter("this is written to a file, not to standard output.")
+    return path
+
+
 def _panel(title: str | None) -> Any:
     def option(metavar: str | None, help_text: str, *names: str, **limits: Any) -> Any:
         return typer.Option(
@@ -37,11 +43,11 @@ Target = Annotated[
     Text, _main("COLUMN", "What to predict: labels, measurements, or a treatment's reward.")
 ]
 OtherTarget = Annotated[Text, _main("COLUMN", "The true values; by default as in training.")]
-ModelOut = Annotated[Path, _main("MODEL", "Where to write the model.")]
+ModelOut = Annotated[Path, _main("MODEL", "Where to write the model.", callback=_named)]
 TableOut = Annotated[
     Path | None, _main("FILE", "A .csv, .csv.gz, .parquet, .xlsx or .json file to write.")
 ]
-PageOut = Annotated[Path, _main("PAGE", "The HTML file to write.")]
+PageOut = Annotated[Path, _main("PAGE", "The HTML file to write.", callback=_named)]
 Json = Annotated[bool, _main(None, "Print JSON.", "--json")]
 Jobs = Annotated[int | None, _main("N", "Threads; all cores by default.", min=1)]
 Memory = Annotated[Text, _main("SIZE", "Such as 2GB; half of what is free by default.")]

@@ -21,6 +21,9 @@ class Reader:
 
     def __init__(self, source: Source, expected: Sequence[str]) -> None:
         """The header is the row that names the `expected` columns."""
+        for option, kind in ("sheet", "xlsx"), ("delimiter", "csv"):
+            if getattr(source, option) and source.format != kind:
+                raise terminal.UsageError(f"--{option} does not apply to a {source.format} file.")
         self.source, self._expected, self._stack = source, expected, ExitStack()
 
     def __enter__(self) -> "Reader":

@@ -111,7 +111,7 @@ def features(sheet: Sheet, roles: Roles, wishes: Wishes, formula: str | None) ->
         vouched, names = vouched + named, names if has_dot else named
     sheet.require(names)
     tests = {
-        "as empty": lambda name: not sheet[name].is_present.any(),
+        "as empty": lambda name: sheet[name].is_empty(),
         "as dates (make one a number of days to use it)": (
             lambda name: name not in vouched and sheet[name].is_dates()
         ),

@@ -8,6 +8,7 @@ from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
@@ -71,7 +72,7 @@ class Sheet:
         )
 
     def require(self, names: Iterable[str]) -> None:
-        """Refuse names that are not those of exactly one column."""
+        """Refuse names that are not those of exactly one column, of numbers or text."""
         counts, names = Counter(self.names), list(dict.fromkeys(names))
         if absent := [name for name in names if name not in counts]:
             close = get_close_matches(absent[0], set(self.names) - set(names), n=1)
@@ -81,6 +82,14 @@ class Sheet:
             raise ValueError(f"{self.source} has no column {listing(absent)}. {hint}")
         if repeated := [name for name in names if counts[name] > 1]:
             raise ValueError(f"{self.source} has more than one column named {listing(repeated)}.")
+        for name in (name for name in names if self[name].stored.type != pa.string()):
+            try:
+                self[name].first_few().stored.cast(pa.string())
+            except pa.ArrowException:
+                kind = self[name].stored.type
+                raise ValueError(
+                    f"Column {name!r} of {self.source} holds {kind}, not numbers or text."
+                ) from None
 
     def decimal(self, names: Iterable[str], usual: str | None = None) -> str | None:
         """The decimal mark of these columns of numbers."""

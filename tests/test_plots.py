@@ -105,10 +105,9 @@ def test_an_anova_models_criterion_is_least_at_its_own_alphas():
     y = np.sin(6 * X[:, 0]) + rng.normal(size=100) / 3
     model = AnovaRegressor().fit(X, y)
     factors, scores = plot.TuningDisplay.from_estimator(model, X, y).ax_.lines[0].get_data()
-    assert (factors[scores.argmin()], scores.min()) == (
-        1,
-        pytest.approx(model.criterion_, abs=0.01),
-    )
+    assert factors[scores.argmin()] == 1
+    smoother = AnovaRegressor(alpha=10 * model.alpha_["x0"]).fit(X, y)
+    assert scores[factors == 10] == pytest.approx(smoother.criterion_)
     with pytest.raises(ValueError, match="needs its training rows"):
         plot.TuningDisplay.from_estimator(model)
     with pytest.raises(ValueError, match="was not tuned"):

@@ -355,6 +355,14 @@ def test_labels_come_back_as_they_were_and_cannot_steer_a_terminal(labels):
     assert "\x1b" not in str(found)
 
 
+def test_dates_can_be_labels():
+    X, y = make_blobs(2)
+    y = pd.Series(pd.to_datetime(["2020-01-01", "2021-06-30"])[y])
+    found = assess(soft().fit(X, y), X, y, held_out=False, cv=2).to_dict()
+    assert [label[:10] for label in found["confusion"]["labels"]] == ["2020-01-01", "2021-06-30"]
+    assert found["scores"]["accuracy"]["verdict"] == "better"
+
+
 @pytest.mark.parametrize("rows", [[0], [0, 1], [0, 2, 4]])
 def test_a_handful_of_rows_proves_nothing(rows):
     X, y = make_blobs(2)

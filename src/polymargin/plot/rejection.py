@@ -41,7 +41,7 @@ class RejectionDisplay:
             predicted, weakness = doubts.weakness(estimator, X, estimator.classes_)
             strength = -weakness
         weights = validation.row_weights(sample_weight, len(predicted))
-        is_wrong = predicted != truth.positions(estimator.classes_.tolist(), y, weights)[1]
+        is_wrong = predicted != truth.positions(estimator.classes_, y, weights)[1]
         # Rows of equal strength are rejected together.
         levels, ranks = np.unique(strength[weights > 0], return_inverse=True)
         accepted, wrong = (

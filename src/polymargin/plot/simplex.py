@@ -54,7 +54,9 @@ class SimplexDisplay:
         display.points = (k - 1) / k * margins @ display.vertices
         display.codes = margins.argmax(axis=1)
         if y is not None:
-            display.codes = np.minimum(truth.positions(classes, y, np.ones(len(margins)))[1], k)
+            display.codes = np.minimum(
+                truth.positions(estimator.classes_, y, np.ones(len(margins)))[1], k
+            )
         return display.plot(ax)
 
     def plot(self, ax: Any = None, *, point: Any = None) -> Self:

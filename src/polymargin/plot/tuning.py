@@ -1,10 +1,12 @@
 """The candidates that tuning tried, and the one that it chose."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from matplotlib import colormaps
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin.arrays import Array
@@ -34,7 +36,8 @@ _SETTINGS = {
     "n_basis": "representers",
 }
 _FAMILIES = "gamma", "gamma_factor"
-_FACTORS = 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3
+# On many rows a refit is slow, and the slower the smaller its alphas.
+_FACTORS, _FEWER_FACTORS, _MANY_ROWS = (0.01, 0.1, 10.0, 100.0), (0.1, 10.0), 5000
 
 
 class TuningDisplay:
@@ -72,19 +75,15 @@ class TuningDisplay:
 
         It solves for them at once, so it has no list of candidates.
         """
-        alphas, scores = estimator.alpha_, []
-        if not alphas:
-            return {}
-        for factor in _FACTORS:
+        alphas, scores = estimator.alpha_, {1.0: estimator.criterion_}
+        for factor in (_FACTORS if len(y) <= _MANY_ROWS else _FEWER_FACTORS) if alphas else ():
             scaled = {name: factor * alpha for name, alpha in alphas.items()}
             refit = clone(estimator).set_params(alpha=scaled, verbose=False)
-            scores.append(refit.fit(X, y, sample_weight).criterion_)
-        factors = np.array(_FACTORS)
-        return {
-            "alpha_factor": factors,
-            estimator.tuning_: np.array(scores),
-            "chosen": factors == 1,
-        }
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                if refit.fit(X, y, sample_weight).converged_:
+                    scores[factor] = refit.criterion_
+        factors, values = np.array(sorted(scores.items())).T
+        return {"alpha_factor": factors, estimator.tuning_: values, "chosen": factors == 1}
 
     @property
     def setting(self) -> str | None:
@@ -125,7 +124,7 @@ class TuningDisplay:
     def _label(self, setting: str, key: str) -> None:
         x, scores = self.results[setting], self.results[key]
         self.ax_.set(xscale="log", xlabel=_SETTINGS.get(setting, setting), ylabel=_SCORES[key])
-        if x.max() < 100 * x.min():  # Too few powers of ten to label the axis by.
+        if x.max() < 99 * x.min():  # Too few powers of ten to label the axis by.
             ticks = np.unique(x)[:: len(set(x)) // 7 + 1]
             self.ax_.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
             self.ax_.set_xticks([], minor=True)

@@ -1,6 +1,5 @@
 """`assess`: from a fitted model and rows to an `Assessment`."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -87,8 +86,7 @@ def assess(
         return _assessment(model, cases, exams, None, explain, progress)
     _check_training_rows(model, cases)
     cases, tests = refitting.split(cases, cv)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* has levels unseen")  # A fold may lack one.
+    with tables.expecting_unseen_levels():  # A fold may lack a level that the model itself knows.
         exams = refitting.exams(model, cases, refitting.needed(cases, tests, enough_rows), progress)
         return _assessment(model, cases, exams, len(tests), explain, progress)
 
@@ -129,8 +127,7 @@ def _assessment(
         # Its curve is drawn from refits, which only its training rows can give.
         progress("tracing the tuning curve", 0, 1)
         found = replace(found, tuning={} if n_folds is None else _profile(inner(model), cases))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* has levels unseen")  # It has been said.
+    with tables.expecting_unseen_levels():  # The first predictions have warned of them.
         explanation = explaining.explain(model, cases, exams, weighting, progress)
     return replace(found, explanation=explanation)
 
@@ -138,7 +135,7 @@ def _assessment(
 def _profile(model: AnovaEstimator, cases: Cases) -> dict[str, Array]:
     from polymargin.plot import TuningDisplay  # It imports Matplotlib, which is slow.
 
-    return TuningDisplay.profile(model, cases.X, cases.given, cases.weighting.weights)
+    return TuningDisplay.profile(model, cases.X, cases.targets(model), cases.weighting.weights)
 
 
 def _classification(

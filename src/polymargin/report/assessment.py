@@ -1,5 +1,6 @@
 """`Assessment`: what was found, and the forms in which it can be had."""
 
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -68,7 +69,8 @@ class Assessment:
         own = asdict(replace(self, pairs=None, tuning={}, model=None))
         own = {name: value for name, value in own.items() if name not in _FOR_THE_PAGE}
         own["method"]["description"] = wording.method(self)
-        return {"model": type(self.model).__name__, "finding": self.finding, **own}
+        own = {"model": type(self.model).__name__, "finding": self.finding, **own}
+        return json.loads(json.dumps(own, default=str))  # A label may be a date, say.
 
     def write_html(
         self,

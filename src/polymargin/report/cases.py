@@ -15,8 +15,10 @@ from polymargin.estimators.rejecting import RejectingClassifier
 from polymargin.estimators.treatment import TreatmentRule
 from polymargin.report.intervals import Weighting
 from polymargin.sample import Sample, typical_weight
+from polymargin.tables.text import factorised
 
 _FEW_CELLS = 25
+_MOST_CASES = 1e12  # Larger floats are soon all whole numbers, and are no counts.
 
 
 def inner(model: Any) -> Any:
@@ -44,7 +46,7 @@ class Cases:
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         weights = validation.row_weights(sample_weight, n_rows)
         if is_classifier(model):
-            labels, y = truth.positions(model.classes_.tolist(), y, weights)
+            labels, y = truth.positions(model.classes_, y, weights)
             sample = Sample.of(_as_numbers(X), y, weights)
         else:
             labels, y = None, validation.targets(y, n_rows)
@@ -53,10 +55,9 @@ class Cases:
         weighting = _weighting(sample, y, groups)
         return cls(X, y, labels, weighting, sample, sample_weight is not None)
 
-    @property
-    def given(self) -> Array:
-        """y as the model takes it."""
-        return self.y if self.labels is None else np.array(self.labels)[self.y]
+    def targets(self, model: Any) -> Array:
+        """y as the model took it in training."""
+        return self.y if self.labels is None else model.classes_[self.y]
 
     @property
     def rows(self) -> Array:
@@ -96,9 +97,7 @@ def own_columns(model: Any, X: Any, *, is_training: bool) -> Any:
         return tables.Table(zip(names, data.T, strict=True)) if is_whole else data
     if absent := [name for name in names if name not in data]:
         raise ValueError(f"The data lack columns that the model needs: {tables.listing(absent)}.")
-    table = tables.Table({name: data[name] for name in names})
-    table.orders = data.orders
-    return table
+    return data.changed({name: data[name] for name in names})
 
 
 def _as_numbers(X: Any) -> Matrix:
@@ -107,13 +106,9 @@ def _as_numbers(X: Any) -> Matrix:
     data = tables.from_mapping({"x": X}) if is_flat else tables.read(X)
     if not isinstance(data, tables.Table):
         return data
-    columns = []
-    for column in data.values():
-        if column.dtype == object:
-            code_of = {level: code for code, level in enumerate(dict.fromkeys(column))}
-            column = np.fromiter(map(code_of.get, column), np.float64, len(column))
-        columns.append(column)
-    return np.column_stack(columns)
+    return np.column_stack(
+        [c.numbers(factorised(c.spellings)[0]) if c.dtype == object else c for c in data.values()]
+    )
 
 
 def _weighting(sample: Sample, y: Array, groups: Array | None) -> Weighting:
@@ -128,5 +123,6 @@ def _weighting(sample: Sample, y: Array, groups: Array | None) -> Weighting:
     if is_doubtful or not sample.repeats_are_natural:
         return Weighting(weights, points, ones)
     typical = typical_weight(points[is_used], y[is_used], weights[is_used])
-    are_counts = typical == (1, 1) and (weights == np.round(weights)).all()
+    are_whole = (weights == np.round(weights)).all() and weights.sum() < _MOST_CASES
+    are_counts = are_whole and typical == (1, 1)
     return Weighting(weights, np.arange(len(y)), np.maximum(weights, 1) if are_counts else ones)

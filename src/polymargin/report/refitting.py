@@ -62,7 +62,7 @@ def exams(model: Any, cases: Cases, tests: list[Array], progress: Progress) -> l
 
 
 def _exam(model: Any, cases: Cases, test: Array) -> Exam:
-    weights, y, taught = cases.weighting.weights.copy(), cases.given, None
+    weights, y, taught = cases.weighting.weights.copy(), cases.targets(model), None
     weights[test] = 0
     train, copy = np.flatnonzero(weights), _unfitted(model)
     if cases.labels is not None:

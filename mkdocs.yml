@@ -20,6 +20,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [wide.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

@@ -372,6 +372,16 @@ def test_a_handful_of_rows_proves_nothing(rows):
         assert "not clearly better" in found.finding
 
 
+def test_two_groups_and_huge_weights_give_finite_intervals():
+    X, y = make_blobs(2)
+    model, cells = soft().fit(X, y), np.sign(X)
+    found = assess(model, X, y, held_out=True, groups=np.arange(60) // 30)
+    assert np.isfinite(numbers(found)).all()
+    assert found.scores["accuracy"].lower < 0.1
+    huge, plain = (assess(model, cells, y, w, held_out=False) for w in (1e30, 0.5))
+    assert_allclose(numbers(huge), numbers(plain), rtol=1e-3)
+
+
 def test_faults_are_named():
     X, y = make_blobs(2)
     model = soft().fit(X, y)

@@ -115,6 +115,8 @@ def _weighting(sample: Sample, y: Array, groups: Array | None) -> Weighting:
     """Equal rows are one case, unless they look like separate cases in a few cells."""
     weights, ones = sample.row_weights, np.ones(len(y))
     if groups is not None:
+        if len(np.unique(groups[weights > 0])) < 2:
+            raise ValueError("An interval needs at least two different groups.")
         return Weighting(weights, groups, ones, is_grouped=True)
     points, is_used = sample.points[sample.owners], weights > 0
     n_points = sample.points.max() + 1

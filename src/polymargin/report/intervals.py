@@ -1,7 +1,7 @@
 """Means over rows, with 95% intervals that allow for weights and for rows that belong together."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -89,8 +89,8 @@ class Weighting:
         value, tail = self.average(losses), self.tail()
         mean, variance = value - least, self.variance(losses - value)
         extra = (worst - least) / self.n_cases
-        lower = _gamma_quantile(mean, variance, tail)
-        upper = _gamma_quantile(mean + extra, variance + extra**2, 1 - tail)
+        lower = _gamma_limit(special.gammaincinv, mean, variance, tail)
+        upper = _gamma_limit(special.gammainccinv, mean + extra, variance + extra**2, tail)
         return Score(value, min(least + lower, value), max(least + upper, value))
 
     def mean(self, values: Array) -> Score:
@@ -125,7 +125,7 @@ def binomial(value: float, variance: float, fewest: float, most: float, tail: fl
     return Score(value, float(lower), float(upper))
 
 
-def _gamma_quantile(mean: float, variance: float, chance: float) -> float:
+def _gamma_limit(inverse: Any, mean: float, variance: float, tail: float) -> float:
     if mean <= 0 or variance <= 1e-20 * mean**2:
         return max(mean, 0.0)
-    return float(special.gammaincinv(mean**2 / variance, chance) * variance / mean)
+    return float(inverse(mean**2 / variance, tail) * variance / mean)

@@ -30,7 +30,7 @@ class Exam(NamedTuple):
 def split(cases: Cases, n_folds: int) -> tuple[Cases, list[Array]]:
     """The rows that each fold holds out. Folds are stratified, and keep each unit whole."""
     if len(np.unique(cases.weighting.units[cases.rows])) < 2:
-        raise ValueError("Cross-validation needs at least two different rows, or groups of rows.")
+        raise ValueError("Cross-validation needs at least two different rows.")
     if cases.has_counts:
         cases, tests = cases.dealt(n_folds)
     else:

@@ -57,6 +57,8 @@ nav:
       - command-line.md
       - tuning.md
       - decisions.md
+      - report.md
+      - plots.md
       - model-file.md
   - Models:
       - losses.md

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import polymargin as pm
 
 
 def trial(y):
     """Arms given in turn to the rows of each class, and a reward where the arm is the class."""
-    arms, codes = np.unique(np.asarray(y), return_inverse=True)
-    turns = np.array([np.count_nonzero(codes[:i] == code) for i, code in enumerate(codes)])
-    given = turns % len(arms)
+    codes, arms = pd.factorize(np.asarray(y))
+    given = pd.Series(codes).groupby(codes).cumcount().to_numpy() % len(arms)
     return arms[given], 1.0 * (given == codes), 1 / len(arms)
 
 
@@ -22,19 +23,28 @@ class Subject(NamedTuple):
     traits: set
 
     def fit(self, X, y, weights=None, *, alpha=0.01, **parameters):
-        model = self.make(alpha=alpha, **parameters)
-        return model.fit(X, *trial(y)) if "trial" in self.traits else model.fit(X, y, weights)
+        if "trial" in self.traits:
+            return self.make(alpha=alpha, **parameters).fit(X, *trial(y))
+        # Margins are only within about the root of `tol`, and those at a fixed alpha are compared.
+        model = self.make(alpha=alpha, tol=1e-4 if alpha == "auto" else 1e-8, **parameters)
+        if isinstance(model, pm.LocalClassifier) and alpha != "auto":
+            along = np.asarray(X.toarray() if sparse.issparse(X) else X)[:, 1].astype(float)
+            along = along[weights != 0] if np.any(weights) else along
+            model.bandwidth = np.ptp(along) or 1.0
+        return model.fit(X, y, weights)
 
 
 def scores(model, X):
     """The numbers behind its answers: a column for each class, or one for regression."""
     if isinstance(model, pm.RejectingClassifier):
         return model.predict_proba(X)
-    return model.margins(X) if hasattr(model, "margins") else model.predict(X)[:, None]
+    if not hasattr(model, "margins"):
+        return model.predict(X)[:, None]
+    return (margins := model.margins(X)) - margins.mean(axis=1, keepdims=True)
 
 
 def _local(**parameters):
-    return pm.LocalClassifier(pm.LikelihoodClassifier(kernel="linear", **parameters), 1, 1e9)
+    return pm.LocalClassifier(pm.LikelihoodClassifier(kernel="linear", **parameters), 1)
 
 
 def _rejecting(**parameters):
@@ -53,12 +63,12 @@ def _with(estimator, **own):
 
 _CLASSIFIER = {"classes", "weights", "probabilities"}
 SUBJECTS = {
-    "margin": Subject(pm.MarginClassifier, _CLASSIFIER | {"kernel"}),
+    "margin": Subject(pm.MarginClassifier, _CLASSIFIER),
     "robust": Subject(_with(pm.MarginClassifier, loss="truncated_hinge"), _CLASSIFIER),
-    "likelihood": Subject(pm.LikelihoodClassifier, _CLASSIFIER | {"kernel"}),
+    "likelihood": Subject(pm.LikelihoodClassifier, _CLASSIFIER),
     "spline": Subject(_with(pm.LikelihoodClassifier, kernel="cubic_spline"), _CLASSIFIER),
     "lasso": Subject(_with(pm.LikelihoodClassifier, kernel="linear", penalty="l1"), _CLASSIFIER),
-    "regressor": Subject(pm.KernelRegressor, {"weights", "kernel"}),
+    "regressor": Subject(pm.KernelRegressor, {"weights"}),
     "anova": Subject(pm.AnovaClassifier, _CLASSIFIER),
     "anova_regressor": Subject(pm.AnovaRegressor, {"weights"}),
     "local": Subject(_local, _CLASSIFIER),
@@ -67,7 +77,8 @@ SUBJECTS = {
 }
 
 
-def each(*traits, only=None):
+def each(*traits, only=None, but=()):
     """Runs a test for every subject that has these traits."""
     names = [name for name in only or SUBJECTS if SUBJECTS[name].traits >= set(traits)]
+    names = [name for name in names if name not in but]
     return pytest.mark.parametrize("subject", [SUBJECTS[name] for name in names], ids=names)

@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from polymargin import AnovaClassifier, AnovaRegressor, plot
+from polymargin.anova.runs import Runs
 
 
 def patients(n=400, seed=0):
@@ -384,3 +385,19 @@ def test_an_unseen_phase_is_extrapolation():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("n_lines", [3, 12])
+@pytest.mark.parametrize("n_filled", [1, 4])
+def test_gram_matrices_of_runs_are_those_of_dense_rows(n_lines, n_filled):
+    rng = np.random.default_rng(0)
+    starts = (5 * np.arange(6) + rng.integers(0, 5, (300, 6))).astype(np.int32)
+    values = rng.normal(size=(300, 6, 4)) * (np.arange(4) < n_filled)
+    values[:, 0], weights, rows = (
+        rng.normal(size=4),
+        rng.random((n_lines, 300)),
+        np.zeros((300, 33)),
+    )
+    np.add.at(rows, (np.arange(300)[:, None, None], starts[:, :, None] + np.arange(4)), values)
+    halves = Runs(starts, values, 33).half_grams(weights)
+    assert_allclose(halves + halves.mT, rows.T * weights[:, None] @ rows, atol=1e-10)

@@ -83,7 +83,7 @@ class Design:
 
     def matrix(self, half_grams: Array, q: int) -> Array:
         """The matrix over coefficients, from `Runs.half_grams` for each pair of functions."""
-        halves = self.from_raw(self.from_raw(half_grams).mT)
+        halves = self.from_raw(self.from_raw(np.ascontiguousarray(half_grams)).mT)
         matrix = np.empty((q, self.n_features, q, self.n_features))
         for a, b, block in zip(*np.triu_indices(q), halves + halves.mT, strict=True):
             matrix[a, :, b] = matrix[b, :, a] = block

@@ -136,7 +136,7 @@ def recover(
 
     # What the free part leaves is standardised, so that tolerances are plain numbers.
     origin = np.append(np.linalg.lstsq(free, targets)[0], np.zeros(representers.shape[1]))
-    unit = float(np.sqrt(np.mean((targets - design @ origin) ** 2))) or 1.0
+    unit = float(np.linalg.norm(targets - design @ origin) / np.sqrt(n_cases)) or 1.0
     rest, hessian = (targets - design @ origin) / unit, 2 * design.T @ design
     quadratic = Quadratic(0 * origin, rest @ rest, -2 * rest @ design, hessian)
     members = (np.arange(len(origin)) >= n_free)[None] * 1.0

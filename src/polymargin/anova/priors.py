@@ -102,7 +102,7 @@ class Groups:
         That happens when columns repeat one another, separate the classes, or outnumber the rows.
         """
         prior, n_cases = posterior.prior, posterior.n_cases
-        doubts, precision = posterior.inverse.diagonal() * column_variances, _HELD**-2
+        doubts, precision = self._widest(posterior) * column_variances, _HELD**-2
         is_lost = doubts > _LOST**2
         if n_cases is not None and np.count_nonzero(prior.is_flat) >= n_cases - 1:
             is_lost[:] = True
@@ -112,3 +112,12 @@ class Groups:
             return None
         own = np.where(is_lost, precision * column_variances, prior.own)
         return replace(prior, own=own, is_flat=prior.is_flat & ~is_lost)
+
+    def _widest(self, posterior: Posterior) -> Array:
+        """Each feature's greatest variance over mixtures of the functions.
+
+        One function's own would depend on which class happens to be named first.
+        """
+        size = len(posterior.coef) // self._q
+        blocks = np.einsum("ajbj->jab", posterior.inverse.reshape(self._q, size, self._q, size))
+        return np.tile(np.linalg.eigvalsh(blocks)[:, -1], self._q)

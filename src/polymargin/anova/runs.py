@@ -14,6 +14,7 @@ from polymargin.compiling import compiled
 
 RUN = 4
 _TILE = 256  # Rows that stay in the cache while each of their runs takes its turn.
+_MANY_LINES = 10  # Of weights: from five classes up.
 
 
 class Runs(NamedTuple):
@@ -37,6 +38,11 @@ class Runs(NamedTuple):
 
     def half_grams(self, weights: Array) -> Array:
         """For each line of weights, a U such that U + U′ = rows′ @ diag(weights) @ rows."""
+        # A factor's run is three quarters zeros.
+        if len(weights) >= _MANY_LINES and np.count_nonzero(self.values) < self.values.size / 2:
+            cells = np.zeros((self.width, self.width, len(weights)))
+            _half_grams_together(self.starts, self.values, np.ascontiguousarray(weights.T), cells)
+            return cells.transpose(2, 0, 1)
         out = np.zeros((len(weights), self.width, self.width))
         _half_grams(self.starts, self.values, np.ascontiguousarray(weights), out)
         return out
@@ -113,6 +119,23 @@ def _half_grams(starts: Array, values: Array, weights: Array, out: Array) -> Non
                             scalar = share * weight * own[a]
                             store(out, cell + a * width, add_scaled(total, scalar, run))
                         share = 1.0
+
+
+@compiled
+def _half_grams_together(starts: Array, values: Array, weights: Array, out: Array) -> None:
+    """With the lines of weights on the last axis, a zero in a run is skipped for all at once."""
+    n_rows, n_runs = starts.shape
+    for first in range(0, n_rows, _TILE):
+        for r in range(n_runs):
+            for s in range(r, n_runs):
+                share = 0.5 if s == r else 1.0
+                for i in range(first, min(first + _TILE, n_rows)):
+                    for a in range(RUN):
+                        for b in range(RUN if values[i, r, a] else 0):
+                            product = share * values[i, r, a] * values[i, s, b]
+                            j, k = np.uint32(starts[i, r] + a), np.uint32(starts[i, s] + b)
+                            for c in range(weights.shape[1] if product else 0):
+                                out[j, k, c] += product * weights[i, c]
 
 
 @compiled

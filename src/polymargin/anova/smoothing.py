@@ -75,7 +75,9 @@ class Posterior:
 
     def __init__(self, quadratic: Quadratic, prior: Prior, n_cases: float | None) -> None:
         self.quadratic, self.prior, self.n_cases = quadratic, prior, n_cases
-        self._factor = cholesky(quadratic.hessian + np.diag(prior.precisions))
+        penalised = quadratic.hessian.copy()
+        penalised.flat[:: len(penalised) + 1] += prior.precisions
+        self._factor = cholesky(penalised)
         gradient = quadratic.gradient + prior.precisions * quadratic.coef
         step = -self.solve(gradient)
         self.coef, self.decrement = quadratic.coef + step, float(-gradient @ step / 2)
@@ -147,10 +149,13 @@ class Posterior:
             prior.members[prior.is_tuned],
             precisions * self.coef / self.dispersion**0.5,
         )
-        marginal = np.diag(precisions) - precisions[:, None] * self.inverse * precisions
+        marginal = self.inverse * precisions  # In place from here, for it can be large.
+        marginal *= -precisions[:, None]
+        marginal.flat[:: len(marginal) + 1] += precisions
         sizes, weighted = members @ pulls**2, members * pulls
         gradient = prior.rates * (members @ marginal.diagonal() - sizes) / 2
-        hessian = weighted @ marginal @ weighted.T - members @ marginal**2 @ members.T / 2
+        hessian = weighted @ marginal @ weighted.T
+        hessian -= members @ np.square(marginal, out=marginal) @ members.T / 2
         if self.n_cases is not None:
             hessian -= np.outer(sizes, sizes) / (2 * self._n_residuals)
         return gradient, prior.rates[:, None] * hessian * prior.rates + np.diag(gradient)

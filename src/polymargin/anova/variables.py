@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from polymargin.kernels import splines
 from polymargin.scaling import Scaling
 
 _MARGIN = 0.05  # A spline's domain is its range, widened by this share at each end.
+# An outlier further than this many times the bulk's range would leave the bulk no knots or digits.
+_REACH = 300
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,38 @@ class Line(Variable):
         return axes.Axis(np.ones((1, 1)), np.empty((1, 0)))
 
 
+class Squeeze(NamedTuple):
+    """The identity between two fences, and a gentler slope beyond each."""
+
+    low: float
+    high: float
+    slope_below: float
+    slope_above: float
+
+    @classmethod
+    def learn(cls, distinct: Array) -> "Squeeze | None":
+        """One that brings the sorted values within twice `_REACH` of their bulk, if need be."""
+        n_outer = -(-(len(distinct) - 1) // 10)
+        first, last = distinct[n_outer], distinct[-1 - n_outer]
+        reach = _REACH * (last - first)
+        excess = np.array([first - distinct[0], distinct[-1] - last]) - reach
+        if not 0 < reach < excess.max():
+            return None
+        return cls(first - reach, last + reach, *reach / np.maximum(excess, reach))
+
+    def __call__(self, values: Array) -> Array:
+        inside = np.clip(values, self.low, self.high)
+        slopes = np.where(values < inside, self.slope_below, self.slope_above)
+        return np.asarray(inside + slopes * (values - inside))
+
+
 @final
 @dataclass(frozen=True)
 class Spline(Variable):
     low: float
     width: float
     is_periodic: bool
+    squeeze: Squeeze | None = None
 
     @property
     def has_line(self) -> bool:  # type: ignore[override]
@@ -73,7 +101,7 @@ class Spline(Variable):
         return self._units(X[:, self.column])
 
     def _units(self, values: Array) -> Array:
-        units = (values - self.low) / self.width
+        units = ((self.squeeze(values) if self.squeeze else values) - self.low) / self.width
         return units % 1 if self.is_periodic else units
 
     def kernel(self, first: Array, second: Array) -> Array:
@@ -131,8 +159,10 @@ def learn(
         moments = Scaling.learn(X, weights, np.array([column]), standardize=True, centre=True)
         spread = np.ptp(distinct) / 2 if len(distinct) == 2 else 1 / (moments.factor[0] or 1)
         return Line(*place, moments.mean[0], spread)
-    low, span = distinct[0], distinct[-1] - distinct[0]
     if function == "periodic":
-        return Spline(*place, low, factor.option or splines.natural_period(distinct), True)
+        return Spline(*place, distinct[0], factor.option or splines.natural_period(distinct), True)
+    squeeze = None if factor.option else Squeeze.learn(distinct)
+    low, high = squeeze(distinct[[0, -1]]) if squeeze else distinct[[0, -1]]
+    span = high - low
     low, high = factor.option or (low - _MARGIN * span, low + (1 + _MARGIN) * span)
-    return Spline(*place, low, high - low, False)
+    return Spline(*place, low, high - low, False, squeeze)

@@ -99,7 +99,9 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
         for fold in folds.make(sample, self.cv, X, codes, groups, self.random_state):
             train, test = fold.caller_split(sample)
             if len(test):
-                trial, rows = fitted(_as_tuned(estimator), train), tables.take(X, test)
+                # A class with no weight stays, or the folds' scores would be on another scale.
+                seen = np.union1d(train, np.flatnonzero(weights == 0))
+                trial, rows = fitted(_as_tuned(estimator), seen), tables.take(X, test)
                 predicted, *kinds = doubts.weakness(trial, rows, classes)
                 if space is not None:
                     kinds += [

@@ -1,6 +1,7 @@
 """An ANOVA fit, and an inverse problem's, as the file's fields and back."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from polymargin.anova.fitting import Report
 from polymargin.anova.model import AnovaModel
 from polymargin.anova.surface import Surface
 from polymargin.anova.terms import LandmarkTerm, TensorTerm, Term, n_pieces
-from polymargin.anova.variables import Levels, Line, Spline, Variable
+from polymargin.anova.variables import Levels, Line, Spline, Squeeze, Variable
 from polymargin.model_file import common, parameters
 from polymargin.model_file.archive import Fields, Record
 from polymargin.tables import Columns
@@ -121,6 +122,7 @@ def _read_coverage(record: Record, columns: Columns) -> Coverage:
 def _write_term(term: Term) -> Fields:
     variables = [
         {"kind": tag, **common.write_fields(variable, names)}
+        | {"squeeze": getattr(variable, "squeeze", None)}
         for variable in term.variables
         for tag, (kind, names) in _VARIABLES.items()
         if isinstance(variable, kind)
@@ -164,6 +166,8 @@ def _read_variable(record: Record, columns: Columns) -> Variable:
         kind is Levels and columns.levels[variable.column] is None
     ):
         raise ValueError(f"{variable.label} does not match its column's levels")
+    if isinstance(variable, Spline) and "squeeze" in record:
+        return replace(variable, squeeze=Squeeze(*map(float, record["squeeze"])))
     return variable
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from subjects import SUBJECTS, each, scores
 
 from polymargin import (
+    AnovaClassifier,
     InverseProblem,
     LikelihoodClassifier,
     RejectingClassifier,
@@ -307,3 +308,21 @@ def test_only_the_ratios_of_weights_matter(subject, blobs, seed):
     assert_close(
         scores(subject.fit(X, y, weights * unit), X), scores(subject.fit(X, y, weights), X), 1e-3
     )
+
+
+# The smoothing parameters of 28 go round in a cycle unless their steps shrink.
+@pytest.mark.parametrize("seed", [*range(8), 28])
+def test_an_anova_model_settles_on_awkward_tables(seed):
+    rng = np.random.default_rng(seed)
+    k, n = rng.integers(2, 6), rng.choice([4, 8, 15, 40, 120])
+    k = min(k, n)
+    y = np.append(np.arange(k), rng.choice(k, n - k, p=rng.dirichlet(np.ones(k))))
+    signal = (rng.normal(size=n) + y * rng.uniform(0, 4)).round(rng.choice([0, 9]))
+    X = pd.DataFrame({"a": signal * 10 ** rng.uniform(-9, 9), "b": rng.standard_cauchy(n)})
+    X["c"] = rng.choice(list("abcdefg")[: rng.integers(1, 7)], n)
+    X["d"] = rng.random(n) < rng.random()
+    X.loc[rng.random(n) < rng.choice([0, 0.3, 1], p=[0.5, 0.4, 0.1]), rng.choice(["a", "c"])] = None
+    model = AnovaClassifier(missing="impute").fit(X, y)
+    assert model.converged_
+    # With a free intercept, the optimum's mean probabilities are the classes' shares.
+    assert_close(model.predict_proba(X).mean(axis=0), np.bincount(y) / n, 1e-3)

@@ -11,6 +11,7 @@ from polymargin.arrays import Array
 _RADIUS = 4.0  # The longest step in a smoothing parameter's logarithm.
 _SOUND = 0.5  # The decrement, for each coefficient, of a model that is near its minimum.
 _SETTLED = 0.01  # A gain in the log of the marginal likelihood that is not worth a pass.
+_PATIENCE = 30  # Passes.
 
 
 class Smoother:
@@ -70,7 +71,9 @@ class Smoother:
                     gain > _SETTLED or not is_near,
                 )
                 posterior = better if is_open else posterior
-                if is_near and move @ last_move < -0.5 * move @ move:  # The models overshoot.
+                # The models overshoot, and far from the optimum they can do so in a cycle.
+                has_reversed = move @ last_move < -0.5 * move @ move
+                if has_reversed and (is_near or self.n_passes > _PATIENCE):
                     radius = min(radius, np.abs(move).max()) / 3
                 last_move = move
             if not is_open and self._is_done(posterior):

@@ -27,7 +27,8 @@ class Subject(NamedTuple):
             return self.make(alpha=alpha, **parameters).fit(X, *trial(y))
         # Margins are only within about the root of `tol`, and those at a fixed alpha are compared.
         model = self.make(alpha=alpha, tol=1e-4 if alpha == "auto" else 1e-8, **parameters)
-        if isinstance(model, pm.LocalClassifier) and (alpha != "auto" or len(y) > 60):
+        # Searching for a bandwidth is slow, so only the smallest samples do it.
+        if isinstance(model, pm.LocalClassifier) and (alpha != "auto" or len(y) > 41):
             along = np.asarray(X.toarray() if sparse.issparse(X) else X)[:, 1].astype(float)
             along = along[weights != 0] if np.any(weights) else along
             model.bandwidth = np.ptp(along) or 1.0

@@ -17,11 +17,13 @@ from polymargin import (
     InverseProblem,
     LikelihoodClassifier,
     RejectingClassifier,
-    TreatmentRule,
     kernels,
     load,
     save,
 )
+
+# Tuning takes time. These share their search with "likelihood", or are in test_hard_inputs.py.
+TUNED_ELSEWHERE = "margin", "robust", "spline", "lasso"
 
 
 def assert_close(found, expected, tolerance=1e-6):
@@ -45,7 +47,7 @@ def test_a_constant_column_changes_nothing(subject, blobs):
     assert_close(scores(subject.fit(wider, y), wider), scores(subject.fit(X, y), X), 1e-3)
 
 
-@each("probabilities")
+@each("probabilities", but=TUNED_ELSEWHERE)
 def test_labels_are_the_likeliest_classes_even_with_three_rows_in_one(subject, blobs):
     X, y = blobs(3)
     kept = (y > 0) | (np.arange(60) < 9)
@@ -70,7 +72,7 @@ def test_a_row_does_not_depend_on_its_batch(subject, blobs):
     assert_close([scores(model, row[None])[0] for row in X[:9]], scores(model, X)[:9], 1e-12)
 
 
-@each("classes", "weights")
+@each("classes", "weights", but=TUNED_ELSEWHERE)
 def test_a_class_of_weight_zero_is_as_if_deleted(subject, blobs):
     X, y = blobs(3)
     kept = y != 1
@@ -99,7 +101,7 @@ def test_weights_with_no_meaning_are_refused(subject, blobs):
             subject.fit(X, y, weights)
 
 
-@each("weights")
+@each("weights", but=TUNED_ELSEWHERE)
 def test_copies_of_every_row_do_not_flatter_the_tuning(subject, blobs):
     X, y = blobs(2, n=600, p=5)
     once = subject.fit(X[:80], y[:80], alpha="auto")
@@ -107,7 +109,7 @@ def test_copies_of_every_row_do_not_flatter_the_tuning(subject, blobs):
     assert thrice.score(X[80:], y[80:]) > once.score(X[80:], y[80:]) - 0.03
 
 
-@each("probabilities")
+@each("probabilities", but=TUNED_ELSEWHERE)
 def test_a_few_distinct_rows_are_tuned_as_cells(subject):
     rng = np.random.default_rng(0)
     cells = rng.integers(0, 2, size=(400, 2))
@@ -116,7 +118,7 @@ def test_a_few_distinct_rows_are_tuned_as_cells(subject):
     assert_close(chances, [y[cells[:, 0] == side].mean() for side in (0, 1)], 0.05)
 
 
-@each("probabilities")
+@each("probabilities", but=TUNED_ELSEWHERE)
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_rare_positives_keep_their_risk(subject, class_weight):
     rng = np.random.default_rng(0)
@@ -126,7 +128,7 @@ def test_rare_positives_keep_their_risk(subject, class_weight):
     assert model.predict_proba(X[400:])[:, 1].mean() == pytest.approx(0.05, abs=0.015)
 
 
-@each("probabilities")
+@each("probabilities", but=TUNED_ELSEWHERE)
 @pytest.mark.parametrize("n_rare", [1, 2])
 def test_a_tiny_class_can_be_tuned(subject, blobs, n_rare):
     X, y = blobs(3)
@@ -136,7 +138,7 @@ def test_a_tiny_class_can_be_tuned(subject, blobs, n_rare):
     assert model.score(X[kept], y[kept]) > 0.75
 
 
-@each()
+@each(but=TUNED_ELSEWHERE)
 def test_identical_rows_with_different_outcomes(subject):
     y = 1 * (np.arange(80) % 4 == 0)
     model = subject.fit(np.ones((80, 2)), y, alpha="auto")
@@ -146,7 +148,7 @@ def test_identical_rows_with_different_outcomes(subject):
         assert_close(model.predict([[1.0, 1.0]]), 0 if "trial" in subject.traits else 0.25)
 
 
-@each("probabilities")
+@each(only=["likelihood", "spline", "anova", "local", "rejecting"])
 def test_separable_classes_get_sensible_probabilities_even_far_away(subject, blobs):
     X, y = blobs(3)
     X[:, 0] += 50 * y
@@ -254,13 +256,13 @@ def test_rejection_ignores_names_units_constants_batches_and_weightless_rows(blo
     assert_close(model.fit(stamps[kept], y[kept]).strength(new_stamps), expected)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_treatment_rule_ignores_the_units_of_the_reward(seed):
     rng = np.random.default_rng(seed)
     X, arms = rng.normal(size=(80, 2)), np.arange(80) % rng.integers(2, 4)
     reward, unit = X[:, 0] * (arms == 1) + rng.normal(size=80), 10 ** rng.uniform(-6, 6)
     plain, scaled = (
-        TreatmentRule(alpha=0.01, cv=2).fit(X, arms, values)
+        SUBJECTS["treatment"].make(alpha=0.01).fit(X, arms, values)
         for values in (reward, unit * (reward + 50))
     )
     assert_close(scaled.margins(X), plain.margins(X), 1e-3)

@@ -32,6 +32,13 @@ def test_the_rate_holds_on_new_rows_and_remote_ones_are_rejected(blobs, estimato
     assert_allclose(model.strength(X[800:801]), model.strength(X[800:])[0])
 
 
+def test_folds_keep_a_class_of_weight_zero_for_its_prior(blobs):
+    X, y = blobs(3)
+    inner = LikelihoodClassifier(alpha=0.01, priors=[0.5, 0.3, 0.2])
+    model = RejectingClassifier(inner, 0).fit(X, y, y < 2)
+    assert model.predict(X).tolist() == inner.fit(X, y, y < 2).predict(X).tolist()
+
+
 def test_a_remote_row_looks_strong_unless_distance_counts(blobs):
     X, y = blobs(2, n=400)
     y = X[:, 0] > 2.2  # The intercept then favours the large class strongly.

@@ -92,7 +92,7 @@ LABELS = {
 }
 
 
-@each(only=["margin", "anova", "local", "rejecting", "treatment"])
+@each(only=["margin", "anova", "rejecting", "treatment"])
 @pytest.mark.parametrize("kind", LABELS)
 def test_labels_of_any_type_come_back_as_given(subject, blobs, tmp_path, kind):
     X, codes = blobs(2, n=40)

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from polymargin import kernels, parts
+from polymargin import kernels, parts, threads
 from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.estimators import validation
@@ -92,19 +92,11 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))
         alpha = None if parts.is_auto(self.alpha) else float(self.alpha)
         assert self.operator is not None
-        self._adopt(
-            recover(
-                self.operator,
-                t,
-                quadrature,
-                kernel,
-                targets,
-                weights / typical,
-                alpha,
-                copies,
-                self.tuning,
+        with threads.serial_blas:
+            cases = targets, weights / typical
+            self._adopt(
+                recover(self.operator, t, quadrature, kernel, *cases, alpha, copies, self.tuning)
             )
-        )
         return self
 
     def _adopt(self, model: "Recovery") -> None:

@@ -62,6 +62,32 @@ def _surface(ax: Any, sweeps: Sequence[Sweep], values: Any, observed: Array, **s
     return image
 
 
+def panels_of(
+    estimator: AnovaEstimator, terms: Any, level: float, at: Any
+) -> tuple[list[Panel], str]:
+    """The terms' panels, and the name of the quantity that they show."""
+    model, panels = _model(estimator), []
+    terms = [terms] if isinstance(terms, str) else terms or list(model.kept or model.terms)
+    outputs, labels, quantity = [0], [None], "effect" if model.rule is None else "log-odds"
+    if len(model.readout) > 1:
+        outputs = np.flatnonzero(model.readout.any(axis=1)).tolist()
+        labels = model.rule.classes[outputs].tolist()
+        quantity = f"log-odds against {plain(model.rule.classes[model.reference], 20)}"
+    for name in map(model.term_name, terms):
+        columns = model.terms[name][:2]
+        sweeps = [Sweep.of(model, model.names[c], 200 // len(columns) ** 2) for c in columns]
+        sweeps.sort(key=lambda sweep: sweep.levels is not None)
+        *numbers, is_outside = model.estimate(profiles.rows(model, sweeps, at), level, name)
+        groups = [slice(None)] if len(sweeps) == 1 else [[i] for i in range(len(outputs))]
+        for group in groups:
+            shown = (np.reshape(a, (len(a), -1))[:, outputs][:, group] for a in numbers)
+            own = np.array(labels, object)[group].tolist()
+            title = name if len(groups) == 1 else f"{name}, {own[0]}"
+            estimate = Estimate(*shown, is_outside)  # type: ignore[call-arg]
+            panels.append(Panel(title, sweeps, estimate, own, profiles.observed(model, sweeps)))
+    return panels, quantity
+
+
 class ComponentDisplay:
     """A panel for each term: a curve with its band, levels with their intervals, or a surface.
 
@@ -82,37 +108,7 @@ class ComponentDisplay:
         ax: Any = None,
     ) -> Self:
         """An interaction's third and later variables are held at typical values, or `at`."""
-        return cls.of(estimator, terms, level, at).plot(ax)
-
-    @classmethod
-    def of(
-        cls,
-        estimator: AnovaEstimator,
-        terms: str | Sequence[str] | None = None,
-        level: float = 0.95,
-        at: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """As `from_estimator`, but not yet drawn."""
-        model, panels = _model(estimator), []
-        terms = [terms] if isinstance(terms, str) else terms or list(model.kept or model.terms)
-        outputs, labels, quantity = [0], [None], "effect" if model.rule is None else "log-odds"
-        if len(model.readout) > 1:
-            outputs = np.flatnonzero(model.readout.any(axis=1)).tolist()
-            labels = model.rule.classes[outputs].tolist()
-            quantity = f"log-odds against {plain(model.rule.classes[model.reference], 20)}"
-        for name in map(model.term_name, terms):
-            columns = model.terms[name][:2]
-            sweeps = [Sweep.of(model, model.names[c], 200 // len(columns) ** 2) for c in columns]
-            sweeps.sort(key=lambda sweep: sweep.levels is not None)
-            *numbers, is_outside = model.estimate(profiles.rows(model, sweeps, at), level, name)
-            groups = [slice(None)] if len(sweeps) == 1 else [[i] for i in range(len(outputs))]
-            for group in groups:
-                shown = (np.reshape(a, (len(a), -1))[:, outputs][:, group] for a in numbers)
-                own = np.array(labels, object)[group].tolist()
-                title = name if len(groups) == 1 else f"{name}, {own[0]}"
-                estimate = Estimate(*shown, is_outside)  # type: ignore[call-arg]
-                panels.append(Panel(title, sweeps, estimate, own, profiles.observed(model, sweeps)))
-        return cls(panels, quantity)
+        return cls(*panels_of(estimator, terms, level, at)).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         self.axes_ = canvas.panels(len(self.panels), ax)

@@ -15,8 +15,10 @@ from matplotlib.ticker import PercentFormatter
 
 from polymargin.arrays import Array
 from polymargin.plot import ComponentDisplay, TuningDisplay
+from polymargin.plot.anova import panels_of
 from polymargin.plot.canvas import plain
 from polymargin.report.classification import Calibration
+from polymargin.report.intervals import LEVEL
 
 # Text is left to the browser, whose fonts cover every script. The salt makes pages repeatable.
 _STYLE = {
@@ -85,6 +87,6 @@ def tuning(results: dict[str, Array]) -> str | None:
 
 def component(model: Any, term: str) -> list[str]:
     """One image for each panel, so that they can flow down a narrow page."""
-    display = ComponentDisplay.of(model, term)
-    alone = (ComponentDisplay([panel], display.quantity) for panel in display.panels)
+    panels, quantity = panels_of(model, term, LEVEL, None)
+    alone = (ComponentDisplay([panel], quantity) for panel in panels)
     return [image(one.plot, (4.2, 3.1)) for one in alone]

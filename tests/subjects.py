@@ -28,9 +28,9 @@ class Subject(NamedTuple):
         # Margins are only within about the root of `tol`, and those at a fixed alpha are compared.
         model = self.make(alpha=alpha, tol=1e-4 if alpha == "auto" else 1e-8, **parameters)
         # Searching for a bandwidth is slow, so only the smallest samples do it.
-        if isinstance(model, pm.LocalClassifier) and (alpha != "auto" or len(y) > 41):
-            along = np.asarray(X.toarray() if sparse.issparse(X) else X)[:, 1].astype(float)
-            along = along[weights != 0] if np.any(weights) else along
+        used = np.flatnonzero(weights if np.any(weights) else np.ones(len(y)))
+        if isinstance(model, pm.LocalClassifier) and (alpha != "auto" or len(used) > 41):
+            along = np.asarray(X.toarray() if sparse.issparse(X) else X)[used, 1].astype(float)
             model.bandwidth = np.ptp(along) or 1.0
         return model.fit(X, y, weights)
 

@@ -50,6 +50,10 @@ def grids(source: Source, copy: Path, n_lines: int) -> Iterator[Sheet]:
                 yield Sheet(source, [], columns, positions, locate, n_lines, delimiter)
         except (duckdb.Error, OSError, EOFError) as fault:
             raise ValueError(_cause(source, copy, delimiter, width, fault)) from fault
+        except RuntimeError as fault:
+            if str(fault) == "Query interrupted":  # This is how DuckDB passes on Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _dialect(database: Any, source: Source, copy: Path, n_lines: int) -> tuple[str, int]:

@@ -24,10 +24,10 @@ _DATE = (
     r"^(\d{1,4}(-\d\d?-|/\d\d?/|\.\d\d?\.)(\d\d?|\d{4})($|[ T])"
     r"|(\d\d?\.?[- ]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[- ]\d{2,4}($| ))"
 )
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|idnum|pidnum|mrn))|.*[a-z]I[dD]|[A-Z]{3,}ID")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|p?idnum|u?subjid|mrn))|.*[a-z]I[dD]")
 _COUNTER_NAME = re.compile(
     r"(?i)(.*[\W_])?(index|no|nr|num|number|row|key|code|subject|patient|record|case|sample)"
-    r"|column 1|unnamed: 0|__index_level_0__"
+    r"|column 1|unnamed: 0|__index_level_0__|(?-i:[A-Z]+ID)"
 )
 _FIRST_FEW = 1000
 

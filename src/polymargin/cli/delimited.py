@@ -28,8 +28,6 @@ _EVERYTHING = (
     "header = false, comment = '', null_padding = true, parallel = false, nullstr = '\n', "
     f"allow_quoted_nulls = false, max_line_size = {_LONGEST_LINE}, buffer_size = 8000000"
 )
-
-
 _END = "end of the copy"
 
 

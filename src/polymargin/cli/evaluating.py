@@ -1,6 +1,7 @@
 """What `polymargin evaluate` and `polymargin report` do."""
 
 from dataclasses import dataclass, fields, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -102,10 +103,12 @@ def _as_in_training(y: Array, classes: Array | None) -> Array:
     if classes is None or isinstance(classes[0], str):
         return y
     labels = {str(label): label for label in classes.tolist()}
-    values = [labels.get(text, tables.value_of(text)) for text in y]
-    if words := {value for value in values if isinstance(value, str)}:
-        raise ValueError(f"The classes are {tables.listing(classes)}, not {tables.listing(words)}.")
-    return np.array(values, classes.dtype)
+    for text in set(y) - set(labels):
+        value = tables.value_of(text)
+        if not isinstance(value, Decimal) or classes.dtype.type(value) != float(value):
+            raise ValueError(f"The classes are {tables.listing(classes)}, and {text!r} is none.")
+        labels[text] = value
+    return np.array([labels[text] for text in y], classes.dtype)
 
 
 def _new_rows(saved: Saved, X: Any, y: Array, is_vouched: bool) -> Array | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from polymargin.arrays import Matrix
 from polymargin.cli import terminal
@@ -76,6 +75,8 @@ def _matrix(source: Source, rows: dict[int, list[str]]) -> Matrix:
 
 def _parsed(rows: list[list[str]]) -> Matrix:
     """The loader takes only numbers as labels, so it gets a 0 in place of each."""
+    from sklearn.datasets import load_svmlight_file
+
     if any("," in row[0] for row in rows):
         raise ValueError("a row has one label, with no comma")
     text = "\n".join(" ".join(["0", *(row if ":" in row[0] else row[1:])]) for row in rows)

@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +33,7 @@ from polymargin import (
     memory,
     multiclass,
     penalties,
+    plot,
     save,
 )
 from polymargin.model_file import parameters as encoding
@@ -99,6 +101,22 @@ def test_every_estimator_comes_back_whole(tmp_path, name):
 def test_stored_files_still_give_their_answers(path):
     found = answers(load(path.with_suffix(".model")))
     assert_same_answers(found, json.loads(path.read_text()), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "display"),
+    [("anova_regressor", plot.ComponentDisplay), ("local", plot.LocalCoefficientDisplay)],
+)
+def test_a_loaded_model_draws_the_same_picture(tmp_path, name, display):
+    def pixels(model):
+        (figure := display.from_estimator(model).figure_).savefig(
+            raw := io.BytesIO(), format="raw", dpi=40
+        )
+        plt.close(figure)
+        return raw.getvalue()
+
+    model = stored_models.fit(name)
+    assert pixels(reloaded(model, tmp_path)) == pixels(model)
 
 
 def test_every_estimator_has_a_stored_file():

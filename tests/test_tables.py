@@ -14,6 +14,7 @@ from subjects import each, scores
 
 from polymargin import (
     AnovaClassifier,
+    InverseProblem,
     MarginClassifier,
     RejectingClassifier,
     TreatmentRule,
@@ -76,6 +77,16 @@ def test_every_estimator_names_the_columns_with_gaps_or_imputes_them(subject, mi
     assert_allclose(*found, atol=1e-9, equal_nan=False)
     with pytest.raises(ValueError, match=message):
         subject.fit(nullable[5:], y[5:]).predict(polars)
+
+
+def test_an_inverse_problem_matches_the_columns_of_t_by_name():
+    ends = np.sort(np.random.default_rng(0).random((30, 2)))
+    y, t = np.diff(ends**3)[:, 0], pl.DataFrame(ends, ["start", "stop"])
+    model = InverseProblem(lambda t, s: (t[:, :1] < s) & (s < t[:, 1:]), n_nodes=60)
+    expected = model.fit(ends, y).predict(ends)
+    assert_allclose(model.fit(t, y).predict(t["stop", "start"]), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="missing values in these columns: 'stop'"):
+        model.predict(pd.DataFrame({"start": [0.1], "stop": [None]}))
 
 
 DAYS = [datetime.date(2020, 1, 1), datetime.date(2021, 6, 1)]

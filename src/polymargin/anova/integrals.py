@@ -95,7 +95,6 @@ class Recovery:
     edf: float
     noise: float
     gcv: float
-    n_columns: int  # Of t.
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The mean and variance of f, as columns. What no integral sees keeps its prior."""
@@ -164,5 +163,4 @@ def recover(
         edf,
         noise,
         unit**2 * criteria.gcv(posterior)[0],
-        t.shape[1],
     )

@@ -9,12 +9,19 @@ from sklearn.exceptions import NotFittedError
 
 from polymargin import threads
 from polymargin.arrays import Array
+from polymargin.tables import Columns
 
 
 def forget(estimator: BaseEstimator) -> None:
     """Drop whatever an earlier fit published."""
     for name in [name for name in vars(estimator) if name.endswith("_")]:
         delattr(estimator, name)
+
+
+def publish_columns(estimator: Any, columns: Columns) -> None:
+    estimator.n_features_in_ = len(columns.levels)
+    if columns.names is not None:
+        estimator.feature_names_in_ = np.array(columns.names, dtype=object)
 
 
 class Wrapper(BaseEstimator):
@@ -62,9 +69,8 @@ class Estimator(BaseEstimator):
     def _adopt(self, model: Any) -> None:
         """Replace any earlier fit with `model`, and publish its parts."""
         forget(self)
-        self._model, self.n_features_in_ = model, len(model.columns.levels)
-        if model.columns.names is not None:
-            self.feature_names_in_ = np.array(model.columns.names, dtype=object)
+        self._model = model
+        publish_columns(self, model.columns)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from polymargin import kernels, parts, threads
+from polymargin import kernels, parts, tables, threads
 from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.estimators import validation
-from polymargin.estimators.base import forget
+from polymargin.estimators.base import forget, publish_columns
 from polymargin.sample import row_keys, typical_weight
 
 if TYPE_CHECKING:
@@ -84,7 +84,10 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         validation.check_parameters(vars(self), _RULES)
         from polymargin.anova.integrals import Quadrature, recover  # It imports Numba.
 
-        t, quadrature = _rows(X), Quadrature.on(self.domain[0], self.domain[1], self.n_nodes)
+        table = _read(X, None)
+        columns = tables.Columns.learn(table, np.ones(table.shape[0], bool), allows_missing=True)
+        t = _matrix(columns, table)
+        quadrature = Quadrature.on(self.domain[0], self.domain[1], self.n_nodes)
         targets = validation.targets(y, len(t))
         weights = validation.row_weights(sample_weight, len(t))
         is_used = weights > 0
@@ -93,15 +96,14 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         alpha = None if parts.is_auto(self.alpha) else float(self.alpha)
         assert self.operator is not None
         with threads.serial_blas:
-            cases = targets, weights / typical
-            self._adopt(
-                recover(self.operator, t, quadrature, kernel, *cases, alpha, copies, self.tuning)
-            )
+            cases = t, quadrature, kernel, targets, weights / typical
+            self._adopt(recover(self.operator, *cases, alpha, copies, self.tuning), columns)
         return self
 
-    def _adopt(self, model: "Recovery") -> None:
+    def _adopt(self, model: "Recovery", columns: tables.Columns) -> None:
         forget(self)
-        self._model, self.n_features_in_ = model, model.n_columns
+        self._model, self._columns = model, columns
+        publish_columns(self, columns)
         self.kernel_, self.alpha_, self.edf_ = model.features.kernel, model.alpha, model.edf
         self.noise_variance_, self.gcv_, self.converged_ = model.noise, model.gcv, True
 
@@ -117,8 +119,7 @@ class InverseProblem(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The integrals of the recovered f, at these t."""
         check_is_fitted(self)
-        if (t := _rows(X)).shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {t.shape[1]} columns, but t had {self.n_features_in_}.")
+        t = _matrix(self._columns, _read(X, self._columns.names))
         if self.operator is None:
             raise ValueError("Integrals need F: give it back with set_params(operator=F).")
         quadrature = self._model.quadrature
@@ -129,3 +130,14 @@ class InverseProblem(RegressorMixin, BaseEstimator):
 def _rows(values: Any) -> Array:
     array = check_array(np.atleast_1d(values), dtype=np.float64, ensure_2d=False)
     return np.asarray(array.reshape(len(array), -1))
+
+
+def _read(X: Any, names: Sequence[str] | None) -> tables.Table | Array:
+    return _rows(X) if tables.names_of(X) is None else tables.read(X, names, is_training=not names)
+
+
+def _matrix(columns: tables.Columns, table: tables.Table | Array) -> Array:
+    t: Array = columns.encode(table, "InverseProblem")
+    if len(gaps := columns.behind(np.isnan(t.sum(axis=0)))):
+        raise ValueError(f"t has missing values in these columns: {tables.listing(gaps)}.")
+    return t

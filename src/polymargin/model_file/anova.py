@@ -40,7 +40,6 @@ _RECOVERY = {
     "edf": "edf",
     "noise_variance": "noise",
     "gcv": "gcv",
-    "n_columns": "n_columns",
 }
 
 

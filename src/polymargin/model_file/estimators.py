@@ -54,7 +54,7 @@ def _write_fit(estimator: Any) -> Fields:
         from polymargin.model_file import anova  # These import Numba, which is slow.
 
         if isinstance(estimator, InverseProblem):
-            return anova.write_recovery(estimator._model)
+            return anova.write_recovery(estimator._model) | common.write_columns(estimator._columns)
         return anova.write(estimator._model)
     from polymargin.model_file import kernel
 
@@ -71,8 +71,9 @@ def _read_fit(estimator: Any, record: Record) -> tuple[Any, ...]:
     if isinstance(estimator, AnovaEstimator | InverseProblem):
         from polymargin.model_file import anova
 
-        is_inverse = isinstance(estimator, InverseProblem)
-        return (anova.read_recovery(record) if is_inverse else anova.read(record),)
+        if isinstance(estimator, InverseProblem):
+            return anova.read_recovery(record), common.read_columns(record)
+        return (anova.read(record),)
     from polymargin.model_file import kernel
 
     is_local = isinstance(estimator, LocalClassifier)

@@ -37,7 +37,9 @@ def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
 def squared_norms(matrix: Matrix) -> Array:
     """Of the rows."""
     if sparse.issparse(matrix):
-        return np.asarray(matrix.power(2).sum(axis=1)).ravel()
+        matrix = matrix.tocsr()
+        squares = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+        return np.asarray(squares @ np.ones(matrix.shape[1]))
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from polymargin import fingerprints
 from polymargin.arrays import Array, Matrix, run_starts
 
 _FEW_CELLS = 25
@@ -142,13 +143,8 @@ def _class_order(points: Array, codes: Array) -> Array:
 
 
 def _fingerprints(X: Matrix) -> Array:
-    """For each sparse row, a 62-bit hash of its cells, as two whole numbers."""
-    cells = (X.data + 0.0).view(np.uint64)
-    salts = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64)
-    for _ in range(3):
-        cells = (cells ^ (cells >> np.uint64(29))) * (2 * salts[X.indices] + 1)
-    sums = np.diff(np.append(np.uint64(0), np.cumsum(cells))[X.indptr])
-    return np.column_stack(np.divmod(sums >> np.uint64(2), np.uint64(2**31))).astype(np.float64)
+    """Each sparse row's hash, as two whole numbers that floats hold exactly."""
+    return np.column_stack(np.divmod(fingerprints.of(X), 2**31)).astype(np.float64)
 
 
 def _ranks(X: Array, rows: Array) -> Array:

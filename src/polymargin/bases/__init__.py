@@ -4,10 +4,10 @@ from scipy import sparse
 
 from polymargin import kernels
 from polymargin.arrays import Matrix
+from polymargin.bases import linear
 from polymargin.bases.base import Basis
 from polymargin.bases.computed import ComputedBasis
 from polymargin.bases.gaussian import GaussianBasis
-from polymargin.bases.linear import LinearBasis
 from polymargin.bases.stored import CachedBasis, StoredBasis
 
 __all__ = ["Basis", "build"]
@@ -25,7 +25,7 @@ def build(kernel: kernels.Kernel, X: Matrix, max_memory: int) -> Basis:
     if isinstance(kernel, kernels.Linear):
         # With far more columns than rows, the fit lies in the span of the rows.
         is_wide = X.size > 2 * n_rows**2 and X.size > _SMALL and 12 * n_rows**2 <= max_memory
-        return StoredBasis(LinearBasis(X).matrix()) if is_wide else LinearBasis(X)
+        return StoredBasis(linear.of(X).matrix()) if is_wide else linear.of(X)
     if isinstance(kernel, kernels.Precomputed):
         return StoredBasis(X)
     if isinstance(kernel, kernels.Gaussian) and not sparse.issparse(X):

@@ -9,10 +9,9 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array, run_starts
-from polymargin.bases.simd import VECTOR_BYTES
+from polymargin.bases.simd import LINE_BYTES, VECTOR_BYTES
 
 FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
-_CACHE_LINE = 64
 _CENTRE_ROWS = 64
 _FEW_ROWS = 1000
 # Multiply-adds in one task: enough to repay waking a thread, few enough to answer Ctrl-C.
@@ -120,8 +119,8 @@ def padded(length: Any, dtype: Any) -> Any:
 def aligned_empty(size: int, dtype: Any) -> Array:
     """An array that starts on a cache line, without which each vector load costs two."""
     itemsize = np.dtype(dtype).itemsize
-    array = np.empty(size + _CACHE_LINE // itemsize, dtype)
-    start = -array.__array_interface__["data"][0] % _CACHE_LINE // itemsize
+    array = np.empty(size + LINE_BYTES // itemsize, dtype)
+    start = -array.__array_interface__["data"][0] % LINE_BYTES // itemsize
     return array[start : start + size]
 
 

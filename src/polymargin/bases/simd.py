@@ -19,6 +19,7 @@ from numba.extending import intrinsic, models, register_model
 # Four vectors of sums and one operand must fit: in 32 registers of 64 bytes, or in 16 of 32.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+LINE_BYTES = 64
 
 
 class Vector(types.Type):
@@ -70,6 +71,12 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 def load_four(_: Any, array: Any, offset: Any) -> Any:
     """As `load`, for a vector of four."""
     return _loading(array, Vector(array.dtype, 4))
+
+
+@intrinsic
+def load_line(_: Any, array: Any, offset: Any) -> Any:
+    """As `load`, for a vector that fills one cache line."""
+    return _loading(array, Vector(array.dtype, 8 * LINE_BYTES // array.dtype.bitwidth))
 
 
 @intrinsic

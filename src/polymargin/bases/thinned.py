@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from polymargin import memory, threads
 from polymargin.arrays import Array, Matrix, squared_distances
 from polymargin.bases.base import Basis
-from polymargin.bases.linear import LinearBasis
+from polymargin.bases.linear import DenseBasis
 
 # A section this near the span of the others, as a share of the largest, adds only rounding.
 _REDUNDANT = 1e-11
@@ -18,7 +18,7 @@ _BLOCK_ROWS, _POOL = 1024, 128
 _LLOYD_STEPS, _ROWS_PER_CLUSTER = 5, 20
 
 
-class ThinnedBasis(LinearBasis):
+class ThinnedBasis(DenseBasis):
     """X = K[:, representers] @ whitening."""
 
     def __init__(self, source: Basis, representers: Array) -> None:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
+from polymargin.bases.thinned import ThinnedBasis
 from polymargin.charges import Charges
 from polymargin.solvers import coordinates, dual, newton, primal, proximal, reweighting
 from polymargin.solvers.column_space import ColumnSpace
@@ -77,7 +78,7 @@ def _is_tall(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:
     work = basis.X.size * basis.X.shape[1] * problem.risk.code.shape[1] ** 2
     return (
         is_plain
-        and type(basis) is LinearBasis
+        and not isinstance(basis, ThinnedBasis)
         and work > 3e7
         and _is_narrow(problem, basis, settings)
     )

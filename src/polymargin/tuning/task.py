@@ -9,8 +9,7 @@ import numpy as np
 
 from polymargin import bases, threads
 from polymargin.arrays import Array
-from polymargin.bases import thinned
-from polymargin.bases.linear import LinearBasis
+from polymargin.bases import linear, thinned
 from polymargin.binding import Binding
 from polymargin.charges import Charges
 from polymargin.risks import Risk
@@ -103,7 +102,7 @@ class Task:
             self.settings.max_memory,
         )
         if self.charges is not None:
-            return LinearBasis(X)
+            return linear.of(X)
         if size is None:
             return bases.build(kernel, X, memory // 4)
         thinned.check_memory(X.shape[0], size, memory // 2)

@@ -146,7 +146,7 @@ class Fit:
         if loss.is_whole:
             return self.charges.pulls(point.gradient[np.argsort(loss.columns)])
         slopes = np.concatenate(point.slopes) @ self.charges.coordinates
-        gradient = self.basis.rmatvec(slopes) if exact else self.basis.rough_rmatvec(slopes)
+        gradient = self.basis.rmatvec(slopes, np.float64 if exact else np.float32)
         return self.charges.pulls(gradient).astype(np.float64, copy=False)
 
 

@@ -32,3 +32,25 @@ def public_data():
         return REFERENCE_DATA / name
 
     return locate
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    """Lowers the sizes at which fits pool, grow, thin and stream, so that small data reach them."""
+    from polymargin.estimators import inputs
+    from polymargin.tuning import growing, task
+
+    limits = {
+        inputs: {"EXACT_ROWS": 2000, "POOL_ROWS": 2000},
+        task: {"_MOST_STORED_CELLS": 2**14},
+        growing: {
+            "MANY_ROWS": 1000,
+            "SIZES": (30, 60, 120),
+            "_FIRST_ROWS": 400,
+            "_TRIAL_SUPPORT": 500,
+            "_FINAL_SUPPORT": 1500,
+        },
+    }
+    for module, values in limits.items():
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)

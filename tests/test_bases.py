@@ -3,19 +3,21 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from polymargin import threads
+from polymargin.bases import linear
 from polymargin.bases.base import padded
 from polymargin.bases.gaussian import GaussianBasis
-from polymargin.bases.linear import LinearBasis
 from polymargin.bases.stored import CachedBasis, StoredBasis
 
 BASES = {
     "gaussian": lambda X: (GaussianBasis(X, 0.4), rbf_kernel(X, gamma=0.4)),
     "cached": lambda X: (CachedBasis(GaussianBasis(X, 0.4)), rbf_kernel(X, gamma=0.4)),
     "stored": lambda X: (StoredBasis(X @ X.T), X @ X.T),
-    "linear": lambda X: (LinearBasis(X), X @ X.T),
+    "linear": lambda X: (linear.of(X), X @ X.T),
+    "sparse": lambda X: (linear.of(sparse.csr_array(X)), X @ X.T),
 }
 
 
@@ -45,3 +47,22 @@ def test_the_exponential_is_accurate_over_its_range(dtype, ulps):
     values = np.zeros((500, 1))
     GaussianBasis(x[:, None], 1.0).add_product(np.array([0]), np.ones((1, 1)), values, dtype)
     assert_allclose(values[:, 0], np.exp(-(x**2)), rtol=ulps * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+@pytest.mark.parametrize("width", [1, 16, 19])
+def test_large_sparse_products_in_strips(width, dtype, error):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(
+        rng.random((3000, 1500))
+        * (rng.random((3000, 1500)) < 0.25)
+        * (np.arange(3000) % 2999 > 0)[:, None]
+    )
+    basis, weights, coef = (
+        linear.of(X),
+        rng.normal(size=(1500, width)),
+        rng.normal(size=(3000, width)),
+    )
+    with threads.limit(2):
+        assert_allclose(basis.matvec(weights, dtype), X @ weights, atol=error)
+        assert_allclose(basis.rmatvec(coef, dtype), X.T @ coef, atol=error)

@@ -9,7 +9,14 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
-from polymargin import KernelRegressor, LikelihoodClassifier, MarginClassifier, kernels, metrics
+from polymargin import (
+    KernelRegressor,
+    LikelihoodClassifier,
+    MarginClassifier,
+    datasets,
+    kernels,
+    metrics,
+)
 from polymargin.multiclass import simplex
 
 FIXED = {"kernel": kernels.Gaussian(0.3), "alpha": 0.003, "standardize": False, "tol": 1e-10}
@@ -270,3 +277,12 @@ def test_combinations_that_mean_nothing_are_refused(blobs, model, message):
 def test_an_exact_criterion_on_too_many_rows_is_refused(blobs):
     with pytest.raises(ValueError, match="20000 unknowns, and the limit is 10000"):
         LikelihoodClassifier(tuning="alo").fit(*blobs(3, n=10_000))
+
+
+@pytest.mark.parametrize("tuning", ["gacv", "xi_alpha"])
+def test_the_hinges_own_criteria_do_not_narrow_the_kernel_to_nothing(tuning):
+    X, y, _, truth = datasets.make_three_classes()
+    model = MarginClassifier(multiclass="lee_lin_wahba", tuning=tuning).fit(X, y)
+    chances = truth(t := np.linspace(0.001, 0.999, 500)[:, None])
+    hits = chances[np.arange(500), np.searchsorted(model.classes_, model.predict(t))]
+    assert hits.mean() > chances.max(axis=1).mean() - 0.05

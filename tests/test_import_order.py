@@ -22,7 +22,8 @@ LAYERS = """
     multiclass
     risks
     losses penalties kernels calibration
-    tables scaling sample
+    tables scaling sample pool
+    blocks fingerprints
     threads memory compiling files
     parts
     arrays labels

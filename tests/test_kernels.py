@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
-from polymargin import KernelRegressor, LikelihoodClassifier, MarginClassifier
+from polymargin import KernelRegressor, LikelihoodClassifier, MarginClassifier, load, save
 from polymargin import kernels as K
 
 
@@ -222,3 +222,14 @@ def test_open_widths_in_a_sum_are_tuned_together_and_set_ones_kept(blobs):
 def test_bad_kernels(table, kernel, message):
     with pytest.raises(ValueError, match=message):
         KernelRegressor(kernel=kernel).fit(table[0].astype({"grade": str}), table[1])
+
+
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e12])
+@pytest.mark.parametrize("model", [MarginClassifier(), LikelihoodClassifier()], ids=repr)
+def test_a_gross_outlier_does_not_hide_its_column(model, size, blobs, tmp_path):
+    (X, y), (X_new, y_new) = blobs(2), blobs(2, n=2000, seed=1)
+    clean = model.fit(X, y).score(X_new, y_new)
+    X[0, 0] = size
+    assert model.fit(X, y).score(X_new, y_new) > clean - 0.02
+    save(model, tmp_path / "model")
+    assert_allclose(load(tmp_path / "model").decision_function(X), model.decision_function(X))

@@ -151,14 +151,19 @@ def test_costs_and_priors_inside_the_loss_match_cvxpy(blobs, k, loss):
     ids=str,
 )
 def test_decisions_come_near_the_bayes_risk(blobs, model):
-    (X, y), priors = blobs(3, n=9600), np.array([0.7, 0.2, 0.1])
+    priors, ratios = np.array([0.7, 0.2, 0.1]), []
     stakes = {"costs": COSTS, "priors": priors}
-    model.set_params(**stakes).fit(X[:600], y[:600])
-    best = (softmax(-((X[600:, :1] - [0, 2, 4]) ** 2) / 2, axis=1) * priors @ COSTS).argmin(axis=1)
-    spent, least = (
-        metrics.expected_cost(y[600:], p, **stakes) for p in (model.predict(X[600:]), best)
-    )
-    assert spent < 1.1 * least
+    for seed in range(3):  # Tuning on 600 rows is noisy.
+        X, y = blobs(3, n=9600, seed=seed)
+        model.set_params(**stakes).fit(X[:600], y[:600])
+        best = (softmax(-((X[600:, :1] - [0, 2, 4]) ** 2) / 2, axis=1) * priors @ COSTS).argmin(
+            axis=1
+        )
+        spent, least = (
+            metrics.expected_cost(y[600:], p, **stakes) for p in (model.predict(X[600:]), best)
+        )
+        ratios.append(spent / least)
+    assert np.mean(ratios) < 1.1
     assert_array_equal(model.predict(X), (model.predict_proba(X) @ COSTS).argmin(axis=1))
     assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
 

@@ -73,7 +73,7 @@ def test_the_basis_size_is_tuned(estimator):
 
 
 def test_a_basis_too_large_for_memory_is_refused(blobs):
-    with pytest.raises(MemoryError, match="lower n_basis"):
+    with pytest.raises(MemoryError, match=r"set max_memory=.*or lower n_basis"):
         MarginClassifier(n_basis=1500, max_memory="10MB").fit(*blobs(2, n=2000))
 
 

@@ -21,6 +21,12 @@ def stays_sparse(matrix: Matrix) -> bool:
     return bool(sparse.issparse(matrix) and is_large and matrix.nnz < n_cells / 8)
 
 
+def is_large_array(X: Any) -> bool:
+    """Whether X is a plain matrix of numbers that should be converted only a block at a time."""
+    is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
+    return bool(is_plain and len(X) > 2**15 and X.size)
+
+
 def row_blocks(matrix: Array) -> list[slice]:
     """Runs of rows that fit in the cache, and that repay a thread."""
     step = max(2**17 // max(matrix.shape[1], 1), 16)

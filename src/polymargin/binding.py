@@ -1,5 +1,6 @@
 """A kernel bound to the training rows: which columns each of its parts sees, and on what scale."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from polymargin.kernels.dot_product import About, DotProduct
 from polymargin.kernels.factors import Factor
 from polymargin.kernels.radial import Radial
 from polymargin.kernels.widths import WithGamma
-from polymargin.scaling import Scaling, side_by_side
+from polymargin.scaling import Moments, Scaling, side_by_side
 
 
 def chosen(choices: tuple[Choice, ...], names: tuple[str, ...] | None, width: int) -> list[int]:
@@ -72,17 +73,24 @@ class Binding:
     """
 
     def __init__(
-        self, kernel: Kernel, X: Matrix, weights: Array, columns: tables.Columns, standardize: bool
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        weights: Array,
+        columns: tables.Columns,
+        standardize: bool,
+        moments: Moments | None = None,
     ) -> None:
         self._kernel, self._columns, self._standardize = kernel, columns, standardize
+        self._moments = moments
         self._slabs: dict[Any, range] = {}
         self.scalings: tuple[Scaling, ...] = ()
-        self._views: dict[range, tuple[Scaling, Matrix]] = {}
+        self._views: dict[range, tuple[Scaling, Matrix, Array]] = {}
         if isinstance(kernel, kernels.Precomputed):
             self._leaves, self.X = [_Leaf(kernel, kernel, range(X.shape[1]))], X
             return
         self._leaves = [self._bind(leaf, choices, X, weights) for leaf, choices in leaves(kernel)]
-        views = [view for _, view in self._views.values()]
+        views = [view for _, view, _ in self._views.values()]
         self.X = views[0] if len(self.scalings) == 1 and views else side_by_side(self.scalings, X)
         self._views.clear()
 
@@ -90,6 +98,11 @@ class Binding:
     def is_tunable(self) -> bool:
         """Whether any gamma was left to be chosen."""
         return any(leaf.is_tunable for leaf in self._leaves)
+
+    def on(self, rows: Array) -> "Binding":
+        some = copy(self)
+        some.X = self.X[rows]
+        return some
 
     def shown(self, narrowing: float) -> Kernel:
         """The user's kernel with its open parameters filled in, and open gammas multiplied."""
@@ -123,15 +136,22 @@ class Binding:
         # Centring spares rounding, so it is done wherever it cannot change the model.
         is_linear = isinstance(self._kernel.rewritten(lambda k, _: k, (), True), kernels.Linear)
         centres = scales or isinstance(leaf, Radial) or is_linear
-        if (key := (tuple(positions), scales, centres)) not in self._slabs:
+        is_tunable = isinstance(leaf, WithGamma) and parts.is_auto(leaf.gamma)
+        # A given gamma refers to plain standard deviations.
+        resists = scales and is_tunable and isinstance(leaf, Radial)
+        if (key := (tuple(positions), scales, centres, resists)) not in self._slabs:
             is_number = ~columns.is_indicator[slice(None) if cells is None else cells]
-            scaling = Scaling.learn(X, weights, cells, scales & is_number, centres)
+            scaling = Scaling.learn(X, weights, cells, scales & is_number, centres, self._moments)
+            scaling, usual = (
+                scaling.resistant(X, weights, is_number) if resists else (scaling, weights)
+            )
             self._slabs[key] = self._add(scaling)
             self._views[self._slabs[key]] = (
                 scaling,
                 scaling.apply(X, overwrite=len(leaves(self._kernel)) == 1),
+                usual,
             )
-        scaling, view = self._views[slab := self._slabs[key]]
+        scaling, view, usual = self._views[slab := self._slabs[key]]
         origin = (
             scaling.mean * scaling.factor
             if scaling.is_sparse and scales and not is_linear
@@ -141,8 +161,7 @@ class Binding:
             leaf.settled(np.empty((0, len(positions))), weights)
             by_cell = np.repeat(np.asarray(leaf.gamma, float), columns.widths[positions])
             return _Leaf(leaf, leaf.with_gamma(by_cell), slab)
-        settled = leaf.settled(view, weights)
-        is_tunable = isinstance(leaf, WithGamma) and parts.is_auto(leaf.gamma)
+        settled = leaf.settled(view, usual)
         return _Leaf(settled, settled, slab, is_tunable, origin)
 
     def _check_numbers(self, leaf: Kernel, positions: list[int]) -> None:

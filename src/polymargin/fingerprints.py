@@ -12,10 +12,10 @@ def of(X: Matrix, seed: int = 0) -> Array:
     salts = 2 * np.random.default_rng(seed).integers(2**63, size=X.shape[1], dtype=np.uint64) + 1
     sums = np.zeros(X.shape[0], np.uint64)
     if sparse.issparse(X):
-        cells = np.require(X.data, np.float64, "CW").view(np.uint64)
+        cells = np.require(X.data, np.float64, ["C", "W"]).view(np.uint64)
         _of_sparse(X.indptr.astype(np.int64), X.indices.astype(np.int32), cells, salts, sums)
     else:
-        _of_dense(np.require(X, np.float64, "CW").view(np.uint64), salts, sums)
+        _of_dense(np.require(X, np.float64, ["C", "W"]).view(np.uint64), salts, sums)
     return (sums >> np.uint64(2)).astype(np.int64)
 
 

@@ -18,7 +18,7 @@ def allowance(max_memory: Any) -> int:
         free = int(psutil.virtual_memory().available)
         for path in _CONTAINER_LIMITS:
             with suppress(OSError, ValueError):
-                free = min(free, int(Path(path).read_text()))
+                free = min(free, int(Path(path).read_text()) - _own_use())
         return free // 2
     if parts.is_positive(max_memory):
         return int(max_memory)
@@ -27,6 +27,12 @@ def allowance(max_memory: Any) -> int:
     raise ValueError(
         f"max_memory must be a number of bytes or a size like '2GB'; got {max_memory!r}."
     )
+
+
+def _own_use() -> int:
+    """Without mapped files, which the system can drop."""
+    used = psutil.Process().memory_info()
+    return int(used.rss - getattr(used, "shared", 0))
 
 
 def require(needed: int, allowed: int, purpose: str, remedy: str) -> None:
@@ -38,13 +44,15 @@ def require(needed: int, allowed: int, purpose: str, remedy: str) -> None:
         )
 
 
-def spare(allowed: int, needed: int, shape: tuple[int, ...], n_classes: int) -> int:
+def spare(
+    allowed: int, needed: int, shape: tuple[int, ...], n_classes: int, other_remedy: str = ""
+) -> int:
     """What is left of `allowed` for kernel blocks, or a refusal if that is too little."""
     least = needed + 2**20
     if allowed < least:
         raise MemoryError(
             f"Fitting {shape[0]} rows, {shape[1]} columns and {n_classes} classes needs about "
             f"{least // 10**6 + 1} MB, but only {allowed // 10**6} MB may be used. If the machine "
-            f"has it, set max_memory='{least // 10**6 + 1}MB' or more."
+            f"has it, set max_memory='{least // 10**6 + 1}MB' or more{other_remedy}."
         )
     return allowed - needed

@@ -29,6 +29,10 @@ class Margin(Method):
     loss: losses.Loss
     form: multiclass.Form
 
+    @property
+    def is_robust(self) -> bool:
+        return self.form.risk(self.loss, 1 - np.eye(2)).robust is not None
+
     def takes_costs(self, n_classes: int) -> bool:
         return self.form.takes_costs(n_classes)
 

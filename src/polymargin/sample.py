@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from polymargin import fingerprints
 from polymargin.arrays import Array, Matrix, run_starts
 
 _FEW_CELLS = 25
@@ -61,6 +60,11 @@ class Sample:
         owners[kept] = inverse
         rows = kept[firsts]
         return cls(rows, label_of[codes[rows]], points[firsts], classes, owners, weights)
+
+    def on(self, pairs: Array, weights: Array) -> "Sample":
+        """Some pairs, each as one row of this weight."""
+        parts = self.rows[pairs], self.labels[pairs], self.points[pairs], self.classes
+        return Sample(*parts, np.arange(len(pairs)), weights)
 
     def weights(self, caller_rows: Array | slice = slice(None)) -> Array:
         """The weight that these of the caller's rows give to each pair."""
@@ -144,6 +148,8 @@ def _class_order(points: Array, codes: Array) -> Array:
 
 def _fingerprints(X: Matrix) -> Array:
     """Each sparse row's hash, as two whole numbers that floats hold exactly."""
+    from polymargin import fingerprints  # It imports Numba, which is slow.
+
     return np.column_stack(np.divmod(fingerprints.of(X), 2**31)).astype(np.float64)
 
 

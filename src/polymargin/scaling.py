@@ -1,6 +1,8 @@
 """Choosing columns, filling their missing cells, centring and standardising."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +10,65 @@ from scipy import sparse
 from polymargin import threads
 from polymargin.arrays import Array, Matrix, dense, row_blocks, scale_columns, stays_sparse
 
+# An outlier lies this many interquartile ranges from the median. A column's are gross if they are
+# few, and yet multiply its standard deviation by so much.
+_FAR, _FEW, _GROSS = 30, 0.1, 20
+_KNEE = 10.0
+
+
+class Moments(NamedTuple):
+    """By column: the weight of its known cells, their mean, and their weighted squares about it."""
+
+    totals: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, X: Array, weights: Array) -> "Moments":
+        parts = threads.run(lambda rows: cls.of_block(X[rows], weights[rows]), row_blocks(X))
+        return reduce(cls.merged, parts)
+
+    @classmethod
+    def of_block(cls, X: Array, weights: Array) -> "Moments":
+        # From an observed value a constant column is exactly zero, and few digits are lost.
+        origin = X[weights.argmax()].copy()
+        for column in np.flatnonzero(np.isnan(origin)):
+            origin[column] = np.nan_to_num(X[np.isnan(X[:, column]).argmin(), column])
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = X - origin
+            totals, first = np.full(len(origin), weights.sum()), weights @ deviations
+            if np.isnan(first).any():
+                totals = weights @ ~np.isnan(deviations)
+                first = weights @ np.nan_to_num(deviations, copy=False)
+            shift, second = (
+                first / np.maximum(totals, 1e-300),
+                weights @ np.square(deviations, out=deviations),
+            )
+            return cls(
+                totals, (origin + shift) * (totals > 0), np.maximum(second - first * shift, 0)
+            )
+
+    def merged(self, other: "Moments") -> "Moments":
+        totals = self.totals + other.totals
+        share = other.totals / np.maximum(totals, 1e-300)
+        with np.errstate(over="ignore", invalid="ignore"):
+            shift = other.mean - self.mean
+            between = (shift * self.totals) * (shift * share)
+            return Moments(
+                totals, self.mean + shift * share, self.squares + other.squares + between
+            )
+
+    @property
+    def spread(self) -> Array:
+        return np.sqrt(self.squares / np.maximum(self.totals, 1e-300))
+
 
 @dataclass(frozen=True)
 class Scaling:
-    """(X[:, columns] − centre)·factor, where a missing cell is its column's `mean`."""
+    """(X[:, columns] − centre)·factor, where a missing cell is its column's `mean`.
+
+    Beyond ±10, the `tamed` results grow only as a logarithm.
+    """
 
     mean: Array
     centre: Array
@@ -19,6 +76,7 @@ class Scaling:
     columns: Array | None = None  # None is all.
     is_sparse: bool = False  # The result stays sparse, so `centre` is zero.
     is_summed: bool = False  # The result is one column, the sum of these.
+    tamed: tuple[int, ...] = ()
 
     @classmethod
     def learn(
@@ -28,18 +86,58 @@ class Scaling:
         columns: Array | None,
         standardize: Array | bool,
         centre: bool,
+        moments: Moments | None = None,
     ) -> "Scaling":
-        """Weighted means, and standard deviations for the columns marked in `standardize`."""
-        X = X if columns is None else X[:, columns]
-        is_sparse = stays_sparse(X)
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, spread = _sparse_moments(X, weights) if is_sparse else _moments(dense(X), weights)
+        """Weighted means, and standard deviations for the columns marked in `standardize`.
+
+        `moments` are those of all the columns in all the rows, if X is only a sample.
+        """
+        X, chosen = (X, slice(None)) if columns is None else (X[:, columns], columns)
+        if is_sparse := stays_sparse(X):
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean, spread = _sparse_moments(X, weights)
+        elif moments is not None:
+            mean, spread = moments.mean[chosen], moments.spread[chosen]
+        else:
+            own = Moments.of(dense(X), weights)
+            mean, spread = own.mean, own.spread
         if not np.isfinite(spread).all():
             raise ValueError("X has values so large that their squares overflow. Rescale them.")
         varies = spread > 4 * np.finfo(float).eps * np.abs(mean)
         inverse = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
         factor = np.where(standardize, inverse, 1.0)
         return cls(mean, mean * (centre and not is_sparse), factor, columns, is_sparse)
+
+    def resistant(self, X: Matrix, weights: Array, is_number: Array) -> "tuple[Scaling, Array]":
+        """This, measured without the gross outliers that would squash their columns; and the rows'
+        weights, with none for those."""
+        if self.is_sparse:
+            return self, weights
+        X, shares = (
+            dense(X if self.columns is None else X[:, self.columns]),
+            weights / weights.sum(),
+        )
+
+        def share_away(rows: slice) -> Array:
+            return np.asarray(shares[rows] @ (np.abs(X[rows] - self.mean) * self.factor > 0.5))
+
+        is_suspect = is_number & (sum(threads.run(share_away, row_blocks(X))) < 2 * _FEW)
+        mean, factor, tamed, kept = self.mean.copy(), self.factor.copy(), [], weights.copy()
+        for column in np.flatnonzero(is_suspect & (self.factor > 0)):
+            values, known = X[:, column], ~np.isnan(X[:, column])
+            low, middle, high = np.quantile(
+                values[known], [0.25, 0.5, 0.75], weights=shares[known], method="inverted_cdf"
+            )
+            is_far = np.abs(values - middle) > _FAR * (high - low)
+            bulk = Moments.of_block(values[~is_far, None], weights[~is_far])
+            if shares @ is_far <= _FEW and 0 < _GROSS * bulk.spread[0] * factor[column] < 1:
+                mean[column], factor[column], kept[is_far] = bulk.mean[0], 1 / bulk.spread[0], 0
+                tamed.append(int(column))
+        if not tamed:
+            return self, weights
+        return replace(
+            self, mean=mean, centre=mean, factor=factor, tamed=tuple(tamed)
+        ), kept if kept.any() else weights
 
     @property
     def width(self) -> int:
@@ -68,6 +166,9 @@ class Scaling:
                 part *= self.factor
             if (is_missing := np.isnan(part)).any():
                 np.copyto(part, (self.mean - self.centre) * self.factor, where=is_missing)
+            for column in self.tamed:
+                sizes = np.maximum(np.abs(part[:, column]) / _KNEE, 1)
+                part[:, column] = np.clip(part[:, column], -_KNEE, _KNEE) * (1 + np.log(sizes))
 
         threads.run(fill, row_blocks(X))
         return scaled.sum(axis=1, keepdims=True) if self.is_summed else scaled
@@ -80,26 +181,6 @@ def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
     blocks = [scaling.apply(X) for scaling in scalings]
     is_sparse = any(scaling.is_sparse for scaling in scalings)
     return sparse.hstack(blocks, format="csr") if is_sparse else np.hstack(blocks)
-
-
-def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
-    # Measuring from an observed value makes a constant column exactly zero, and loses few digits.
-    origin = X[weights.argmax()].copy()
-    for column in np.flatnonzero(np.isnan(origin)):
-        origin[column] = np.nan_to_num(X[np.isnan(X[:, column]).argmin(), column])
-
-    def sums(rows: slice) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            deviations, own = X[rows] - origin, weights[rows]
-            totals, first = np.full(len(origin), own.sum()), own @ deviations
-            if np.isnan(first).any():
-                totals = own @ ~np.isnan(deviations)
-                first = own @ np.nan_to_num(deviations, copy=False)
-            return np.array([totals, first, own @ np.square(deviations, out=deviations)])
-
-    totals, first, second = sum(threads.run(sums, row_blocks(X)), np.zeros((3, len(origin))))
-    shift = first / (totals := np.maximum(totals, 1e-300))
-    return origin + shift, np.sqrt(np.maximum(second / totals - shift**2, 0))
 
 
 def _sparse_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:

@@ -88,7 +88,11 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
             abandoned.set()
 
     n_helpers = min(count(), len(items)) - 1
-    helpers = [_helpers(count()).submit(copy_context().run, work) for _ in range(n_helpers)]
+    # A cancelled call waits in the queue until a helper is idle, and must not keep the task alive.
+    invitation = [work]
+    helpers = [
+        _helpers(count()).submit(copy_context().run, _accept, invitation) for _ in range(n_helpers)
+    ]
     try:
         copy_context().run(work)
         for helper in helpers:
@@ -97,9 +101,14 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     except BaseException:
         abandoned.set()
         raise
+    invitation.clear()
     if failures:
         raise min(failures, key=lambda failure: isinstance(failure, CancelledError))
     return results
+
+
+def _accept(invitation: list[Callable[[], None]]) -> None:
+    invitation[0]()
 
 
 class _SerialBlas:

@@ -1,8 +1,8 @@
 """A compressed sparse matrix times a few dense columns, on all threads.
 
-Each line of the result gathers from the dense side, which is cut into strips one cache line wide, so
-a stored cell costs one load. A transposed product takes the other compressed form, and so needs no
-partial sums.
+Each line of the result gathers from the dense side, which is cut into strips one cache line wide,
+so a stored cell costs one load. A transposed product takes the other compressed form, and so needs
+no partial sums.
 """
 
 from typing import Any
@@ -40,7 +40,13 @@ class Compressed:
 
         def multiply(lines: slice) -> None:
             sums[lines] = 0
-            loop(self._starts[lines.start :], self._indices, self._cells[itemsize], strip, sums[lines])
+            loop(
+                self._starts[lines.start :],
+                self._indices,
+                self._cells[itemsize],
+                strip,
+                sums[lines],
+            )
 
         for first in range(0, width, lanes):
             count = min(lanes, width - first)
@@ -63,7 +69,9 @@ def _by_strip(starts: Array, indices: Array, cells: Array, strip: Array, sums: A
 @compiled
 def _by_one(starts: Array, indices: Array, cells: Array, strip: Array, sums: Array) -> None:
     for line in range(len(sums)):
-        sums[line, 0] = _dot(starts[line], starts[line + 1], indices, cells, strip.reshape(-1), sums[line, 0])
+        sums[line, 0] = _dot(
+            starts[line], starts[line + 1], indices, cells, strip.reshape(-1), sums[line, 0]
+        )
 
 
 @reordered

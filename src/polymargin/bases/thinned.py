@@ -7,39 +7,25 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from polymargin import memory, threads
-from polymargin.arrays import Array, Matrix, squared_distances
+from polymargin import kernels, threads
+from polymargin.arrays import Array, Matrix, dense, squared_norms
 from polymargin.bases.base import Basis
-from polymargin.bases.linear import DenseBasis
+from polymargin.bases.features import Features, SectionReader
 
 # A section this near the span of the others, as a share of the largest, adds only rounding.
 _REDUNDANT = 1e-11
-_BLOCK_ROWS, _POOL = 1024, 128
+_POOL = 128
 _LLOYD_STEPS, _ROWS_PER_CLUSTER = 5, 20
 
 
-class ThinnedBasis(DenseBasis):
-    """X = K[:, representers] @ whitening."""
-
-    def __init__(self, source: Basis, representers: Array) -> None:
-        n_rows = len(source.diagonal)
-        gram = source.block(representers, representers)
-        order, whitening = orthonormal_sections(gram, source.diagonal.max())
-        # A kernel that is zero leaves one feature, which is zero too.
-        self.representers = representers[order] if len(order) else representers[:1]
-        self.whitening = whitening if len(order) else np.zeros((1, 1))
-        features = np.empty((n_rows, len(self.representers)))
-
-        def fill(start: int) -> None:
-            rows = np.arange(start, min(start + _BLOCK_ROWS, n_rows))
-            features[rows] = source.block(rows, self.representers) @ self.whitening
-
-        threads.run(fill, range(0, n_rows, _BLOCK_ROWS))
-        super().__init__(features)
-
-
-def check_memory(n_rows: int, size: int, max_memory: int) -> None:
-    memory.require(8 * size * (n_rows + 2 * size), max_memory, "The basis", "lower n_basis")
+def sections(kernel: kernels.Kernel, X: Matrix, representers: Array) -> Features:
+    """Orthonormal combinations of the representers' sections, less the redundant ones."""
+    gram = SectionReader.of(kernel, X, representers).block(X[representers], np.float64)
+    order, whitening = orthonormal_sections(gram, gram.diagonal().max())
+    if not len(order):  # A kernel that is zero leaves one feature, which is zero too.
+        order, whitening = np.zeros(1, np.intp), np.zeros((1, 1))
+    kept = representers[order]
+    return Features(X, SectionReader.of(kernel, X, kept), whitening, np.ones(len(kept)), kept)
 
 
 def orthonormal_sections(gram: Array, largest: float) -> tuple[Array, Array]:
@@ -97,9 +83,14 @@ def clustered(X: Matrix, weights: Array, shuffled: Array, size: int) -> Array:
 
 
 def _nearest(X: Matrix, centres: Matrix) -> tuple[Array, Array]:
-    def search(start: int) -> tuple[Array, Array]:
-        squares = squared_distances(X[start : start + 256], centres)
-        return squares.argmin(axis=1), squares.min(axis=1)
+    halves = squared_norms(centres) / 2
 
-    owners, distances = zip(*threads.run(search, range(0, X.shape[0], 256)), strict=True)
+    def search(start: int) -> tuple[Array, Array]:
+        rows = X[start : start + 64]
+        nearness = dense(rows @ centres.T)
+        nearness -= halves
+        owners = nearness.argmax(axis=1)
+        return owners, squared_norms(rows) / 2 - nearness[np.arange(len(owners)), owners]
+
+    owners, distances = zip(*threads.run(search, range(0, X.shape[0], 64)), strict=True)
     return np.concatenate(owners), np.concatenate(distances)

@@ -2,16 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from polymargin import binding, kernels, memory, parts, penalties, tables
-from polymargin.arrays import Array, Matrix, dense, stays_sparse
+from polymargin.arrays import Array, Matrix, dense, is_large_array, stays_sparse
+from polymargin.blocks import Blocks
 from polymargin.estimators import validation
 from polymargin.methods import Margin, Method
+from polymargin.scaling import Moments
 from polymargin.stakes import Stakes
+
+# Up to this many rows, "auto" means the exact problem, unless tuning finds thinning as good.
+EXACT_ROWS = 50_000
+POOL_ROWS, _POOL_CELLS = 2**17, 2**25
+# The last fit factorises a matrix with a line for each column or, under a kink, each coefficient.
+_MOST_STREAMED_COLUMNS, _MOST_STREAMED_UNKNOWNS = 4096, 2500
 
 
 def has_held_out_margins(parameters: Mapping[str, Any]) -> bool:
@@ -34,6 +43,7 @@ class Recipe:
     unpenalized: Any
     alpha: float | None  # None means tune it.
     basis_sizes: list[int]  # Ascending; empty means all rows.
+    may_thin: bool
     basis_selection: str
     tuning: str
     cv: Any
@@ -64,6 +74,7 @@ class Recipe:
             kernel=clone(kernels.resolve(parameters["kernel"])),
             alpha=None if parts.is_auto(alpha) else float(alpha),
             basis_sizes=[] if isinstance(sizes, str) else np.unique(sizes).tolist(),
+            may_thin=parts.is_auto(sizes),
             early_stopping=bool(parameters["early_stopping"]),
             calibrate=None if parts.is_auto(calibrate) else bool(calibrate),
             has_held_out_margins=has_held_out_margins(parameters),
@@ -88,7 +99,7 @@ class Recipe:
         subject = (
             "tuning='one_se'" if self.penalty == penalties.L2() else f"penalty={self.penalty!r}"
         )
-        if not isinstance(self.kernel.rewritten(lambda k, _: k, (), True), kernels.Linear):
+        if not self.is_linear:
             raise ValueError(
                 f"{subject} needs kernel='linear', whose coefficients belong to columns."
             )
@@ -98,6 +109,31 @@ class Recipe:
             raise ValueError(
                 f"{subject} takes tuning='auto', 'cv' or 'one_se', not {self.tuning!r}."
             )
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.kernel.rewritten(lambda k, _: k, (), True), kernels.Linear)
+
+    def pool_size(self, width: int) -> int:
+        """The most rows that are fitted as one array."""
+        return int(np.clip(_POOL_CELLS // width, EXACT_ROWS, POOL_ROWS))
+
+    def obstacle(self, width: int, n_classes: int) -> str | None:
+        """What keeps the fit from passing over its rows in blocks, if anything does."""
+        is_robust = isinstance(self.method, Margin) and self.method.is_robust
+        n_unknowns = width * (n_classes if n_classes > 2 else 1)
+        obstacles = {
+            "A precomputed kernel": self.is_precomputed,
+            "n_basis='all'": not (self.may_thin or self.basis_sizes or self.is_linear),
+            "A robust loss": is_robust,
+            "A splitter for cv": not isinstance(self.cv, Integral | None),
+            "early_stopping": self.early_stopping,
+            f"A linear model of over {_MOST_STREAMED_COLUMNS} columns": self.is_linear
+            and width > _MOST_STREAMED_COLUMNS,
+            f"This penalty on over {_MOST_STREAMED_UNKNOWNS} coefficients": self.is_by_column
+            and n_unknowns > _MOST_STREAMED_UNKNOWNS,
+        }
+        return next((name for name, is_there in obstacles.items() if is_there), None)
 
     @property
     def is_precomputed(self) -> bool:
@@ -110,15 +146,31 @@ class Recipe:
         return is_open or self.tuning != "auto"
 
 
+class Population(NamedTuple):
+    """All the rows that a pool was drawn from. If it holds every distinct one, it needs no more."""
+
+    positions: Array  # Of the pool's rows.
+    blocks: Blocks | None = None  # Their weights include the classes'.
+    total: float | None = None
+    moments: Moments | None = None
+
+
 @dataclass(frozen=True)
 class Data(validation.Outcomes):
-    """The caller's rows, as numbers."""
+    """The caller's rows, as numbers. A large array keeps its own type, for it may be on disk."""
 
     columns: tables.Columns
     X: Matrix
     stakes: Stakes
     groups: Array | None
     term_weights: Array | None
+    population: Population | None = None
+
+    def needs_pool(self, recipe: Recipe) -> bool:
+        n_rows, width = self.X.shape
+        is_plain = isinstance(self.X, np.ndarray) and self.term_weights is None
+        is_large = is_plain and n_rows > recipe.pool_size(width)
+        return is_large and recipe.obstacle(width, len(self.classes)) is None
 
     @classmethod
     def of(
@@ -130,7 +182,7 @@ class Data(validation.Outcomes):
         groups: Any,
         term_weight: Any = None,
     ) -> "Data":
-        table = tables.read(X, is_training=True)
+        table = np.asarray(X) if is_large_array(X) else tables.read(X, is_training=True)
         n_rows, width = table.shape
         if recipe.is_precomputed or not stays_sparse(table):
             table = dense(table)

@@ -12,10 +12,10 @@ from polymargin.estimators import planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
 from polymargin.estimators.study import Study
+from polymargin.estimators.training import search
 from polymargin.rule import Rule
-from polymargin.tuning import path
 from polymargin.tuning.cross_validation import CrossValidation
-from polymargin.tuning.judge import Axes, Outcome, tune
+from polymargin.tuning.judge import Outcome
 from polymargin.tuning.local import LocalTask, blend
 
 _NARROWING, _MOST_BANDWIDTHS = 0.6, 10
@@ -82,7 +82,14 @@ def train(
         widths = [bandwidth] if bandwidth else span * _NARROWING ** np.arange(_MOST_BANDWIDTHS)
         chosen = widths[0]
         for task.bandwidth in widths:
-            found = _tune(judge, study, outcome, report)
+            found = search(
+                study,
+                judge,
+                outcome.candidate,
+                [outcome.candidate.n_basis],
+                report,
+                calibrate=False,
+            )
             results.append(
                 {"bandwidth": np.full(len(found.results["alpha"]), task.bandwidth), **found.results}
             )
@@ -114,13 +121,3 @@ def train(
 
 def _fields(task: Any) -> dict[str, Any]:
     return {name: getattr(task, name) for name in task.__dataclass_fields__}
-
-
-def _tune(
-    judge: CrossValidation, study: Study, last: Outcome, report: Callable[[str], None]
-) -> Outcome:
-    recipe, is_open = study.recipe, study.recipe.alpha is None
-    if recipe.is_by_column and is_open:
-        return path.tune(judge, report, one_se=recipe.tuning == "one_se", calibrate=False)
-    axes = Axes(is_open, is_open and study.task.binding.is_tunable, [last.candidate.n_basis])
-    return tune(judge, last.candidate, axes, report, calibrate=False)

@@ -55,7 +55,7 @@ class MarginClassifier(Classifier, KernelEstimator):
         penalty: Any = "l2",
         alpha: float | str = "auto",
         n_basis: int | str | list[int] = "auto",
-        basis_selection: str = "cluster",
+        basis_selection: str = "auto",
         tuning: str = "auto",
         cv: Any = None,
         scoring: Any = None,

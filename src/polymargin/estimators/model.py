@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from polymargin import kernels, tables
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array, Matrix, is_large_array
 from polymargin.bases.functions import Function
 from polymargin.rule import Rule
 from polymargin.scaling import Scaling, side_by_side
 from polymargin.trend import Trend
 
-_BATCH_CELLS = 2**22
+_BATCH_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,14 @@ class Model:
 
     def outputs(self, X: Any, owner: str) -> Array:
         """f at the rows of X."""
-        return self.at(self.columns.matrix(X, owner))
+        if not is_large_array(X):
+            return self.at(self.columns.matrix(X, owner))
+        values, step = np.empty((len(X), len(self.intercept))), max(_BATCH_CELLS // X.shape[1], 1)
+        for start in range(0, len(X), step):
+            values[start : start + step] = self.at(
+                self.columns.matrix(X[start : start + step], owner)
+            )
+        return values
 
     def at(self, matrix: Matrix) -> Array:
         values = np.empty((matrix.shape[0], len(self.intercept)))

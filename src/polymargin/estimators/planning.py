@@ -7,11 +7,12 @@ import numpy as np
 from polymargin import kernels
 from polymargin.arrays import Array
 from polymargin.calibration import Calibration
+from polymargin.estimators import inputs
 from polymargin.estimators.model import Model
 from polymargin.estimators.study import Study
 from polymargin.kernels.radial import Radial
 from polymargin.solvers import Solution
-from polymargin.tuning import folds, single_fit
+from polymargin.tuning import folds, growing, single_fit
 from polymargin.tuning.cross_validation import CrossValidation, ScoredCrossValidation
 from polymargin.tuning.early_stopping import EarlyStopping
 from polymargin.tuning.judge import Judge
@@ -52,6 +53,23 @@ def basis_sizes(study: Study) -> list[int | None]:
     return [sizes[0] if sizes and sizes[0] < n_points else None]
 
 
+def grows(study: Study) -> bool:
+    """Whether rows are so many that candidates are scored on growing samples of them."""
+    recipe, task = study.recipe, study.task
+    if recipe.is_precomputed or recipe.is_by_column or recipe.early_stopping:
+        return False
+    is_default = (
+        recipe.is_scored
+        and recipe.tuning == "auto"
+        and recipe.cv is None
+        and recipe.scoring is None
+    )
+    if study.is_linear:
+        return is_default and task.population is not None
+    is_many = task.n_represented > inputs.EXACT_ROWS
+    return (is_default and len(task.weights) > growing.MANY_ROWS) or (recipe.may_thin and is_many)
+
+
 def first_candidate(study: Study, n_basis: int | None) -> Candidate:
     """The recipe's own alpha, or one that the data's spread suggests."""
     recipe, task = study.recipe, study.task
@@ -59,7 +77,7 @@ def first_candidate(study: Study, n_basis: int | None) -> Candidate:
     if recipe.alpha is not None:
         return start._replace(alpha=recipe.alpha)
     typical_cost = np.average(task.mean_costs[task.sample.labels], weights=task.weights)
-    alpha = float(typical_cost) * _feature_variance(study, start) / len(task.weights)
+    alpha = float(typical_cost) * _feature_variance(study, start) / task.n_represented
     if recipe.early_stopping:
         return start._replace(alpha=alpha / 2**20)  # So small that only the stop regularises.
     return start._replace(alpha=alpha / 8 if task.risk.is_likelihood else alpha)
@@ -135,6 +153,8 @@ def _validation(study: Study, scorer: ModelScorer | None, calibrate: bool) -> Cr
         candidate: Candidate, fit: Solution, calibration: Calibration | None, fold: folds.Fold
     ) -> float:
         rows = fold.caller_rows[study.data.weights[fold.caller_rows] > 0]
+        if study.data.population is not None:
+            rows = study.data.population.positions[rows]
         return scorer(study.model(candidate, fit, calibration), rows)
 
     return ScoredCrossValidation(task, make_folds(study), score, calibrate=calibrate)

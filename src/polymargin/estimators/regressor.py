@@ -37,7 +37,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         penalty: Any = "l2",
         alpha: float | str = "auto",
         n_basis: int | str | list[int] = "auto",
-        basis_selection: str = "cluster",
+        basis_selection: str = "auto",
         tuning: str = "auto",
         cv: Any = None,
         scoring: Any = None,

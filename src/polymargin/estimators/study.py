@@ -1,28 +1,48 @@
 """A recipe applied to data: the task that solvers see, and the way back to a `Model`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polymargin import kernels, memory, threads
 from polymargin.arrays import Array, Matrix, row_blocks
 from polymargin.bases import functions
-from polymargin.bases.thinned import ThinnedBasis
 from polymargin.binding import Binding
+from polymargin.blocks import Block
 from polymargin.calibration import Calibration, by_class
 from polymargin.charges import Charges
-from polymargin.estimators.inputs import Data, Recipe
+from polymargin.estimators import inputs
+from polymargin.estimators.inputs import Data, Population, Recipe
 from polymargin.estimators.model import Evidence, Model, Trust
 from polymargin.methods import Margin
 from polymargin.risks import LargestTerm, Risk
 from polymargin.rule import Rule
 from polymargin.sample import Sample
-from polymargin.scaling import Scaling
+from polymargin.scaling import Scaling, side_by_side
 from polymargin.solvers import Settings, Solution
 from polymargin.solvers.problem import Reweighting
 from polymargin.stakes import Stakes
 from polymargin.trend import Trend, Whitening
+from polymargin.tuning import growing
+from polymargin.tuning.representers import Representers
 from polymargin.tuning.task import Candidate, Task
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Puts a block of the caller's rows in the terms of the task."""
+
+    scalings: tuple[Scaling, ...]
+    labels: Array
+    origin: float
+    unit: float
+    trend: tuple[Trend, Whitening] | None
+
+    def __call__(self, block: Block) -> Block:
+        X, y, weights, positions, _ = block
+        y = (y - self.origin) / self.unit if y.dtype.kind == "f" else self.labels[y]
+        unpenalized = None if self.trend is None else self.trend[1].apply(self.trend[0](X))
+        return Block(side_by_side(self.scalings, X), y, weights, positions, unpenalized)
 
 
 class Study:
@@ -39,8 +59,11 @@ class Study:
         risk = recipe.method.risk(data.classes[sample.classes], costs)
         settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, risk))
         unpenalized = self._unpenalized(X, weights)
-        binding = Binding(recipe.kernel, X, weights, data.columns, recipe.standardize)
-        self.is_linear = isinstance(binding.working(1.0), kernels.Linear)
+        whole = data.population or Population(np.arange(len(data.codes)))
+        binding = Binding(
+            recipe.kernel, X, weights, data.columns, recipe.standardize, whole.moments
+        )
+        self.is_linear = recipe.is_linear
         charges = None
         if recipe.is_by_column:
             charges = Charges.of(
@@ -48,18 +71,24 @@ class Study:
             )
         self.task = Task(
             binding,
-            sample,
+            replace(sample, rows=whole.positions[sample.rows]),
             risk,
             self._responses(sample, weights),
             class_weights,
             costs,
             unpenalized,
-            recipe.basis_selection,
+            Representers(recipe.basis_selection, recipe.seed),
             recipe.seed,
             settings,
             charges,
             _term_weights(data, sample, risk),
         )
+        if whole.blocks is not None and whole.total is not None:
+            labels = np.zeros(len(data.classes), np.intp)
+            labels[sample.classes] = np.arange(len(sample.classes))
+            trend = None if unpenalized is None else (self._trend, self._whitening)
+            reading = _Reading(binding.scalings, labels, self._origin, self.unit, trend)
+            self.task.represent(whole.blocks.map(reading), whole.total)
 
     def _responses(self, sample: Sample, weights: Array) -> Array:
         """Targets are standardised, so that tolerances are plain numbers. No L2 fit changes."""
@@ -119,20 +148,24 @@ class Study:
     ) -> tuple[Array | None, functions.Function]:
         task, rows, coef = self.task, solution.support, solution.coef
         kernel = task.binding.working(candidate.narrowing)
-        if isinstance(basis := task.basis(candidate), ThinnedBasis):
-            rows, coef = basis.representers, basis.whitening @ coef
+        X, positions = task.binding.X, task.sample.rows
+        if solution.gathered is not None:
+            X, positions = solution.gathered.X, solution.gathered.positions
+        if candidate.n_basis is not None:
+            features = task.features(candidate)
+            rows, coef = features.representers, features.mixing @ coef
         if rows is not None and isinstance(kernel, kernels.Linear):
             by_row = np.zeros((len(task.weights), coef.shape[1]))
             by_row[rows] = coef
             rows, coef = None, task.binding.X.T @ by_row
         if rows is None:
             return None, functions.LinearFunction(self._for_caller(coef))
-        order = np.argsort(task.sample.rows[rows])
-        support, coef = task.sample.rows[rows[order]], self._for_caller(coef)[order]
+        order = np.argsort(positions[rows])
+        support, coef = positions[rows[order]], self._for_caller(coef)[order]
         if isinstance(kernel, kernels.Precomputed):
             return support, functions.PrecomputedFunction(support, coef)
         error = 10 * task.settings.tol * self.unit
-        return support, functions.of(kernel, task.binding.X[rows[order]], coef, error)
+        return support, functions.of(kernel, X[rows[order]], coef, error)
 
     def _for_caller(self, values: Array, absent: float = 0.0) -> Array:
         """Columns by the sample's margins, in the caller's units and order of classes."""
@@ -160,6 +193,7 @@ class Study:
 
 
 def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
+    data = replace(data, X=data.X.astype(np.float64, copy=False))
     if not recipe.is_precomputed:
         sample = Sample.of(data.X, data.codes, data.weights, data.targets)
         return sample, _take(data.X, sample.rows)
@@ -213,4 +247,13 @@ def _spare_memory(recipe: Recipe, data: Data, risk: Risk) -> int:
     n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
     copies = 0 if recipe.is_precomputed else 4 * data.X.size
     n_floats = copies + len(data.codes) * (n_arrays * data.n_classes + 16)
-    return memory.spare(recipe.max_memory, 8 * n_floats, data.X.shape, data.n_classes)
+    size = _largest_basis(recipe, data)
+    n_floats, remedy = n_floats + 5 * size**2, f", or lower n_basis from {size}" if size else ""
+    return memory.spare(recipe.max_memory, 8 * n_floats, data.X.shape, data.n_classes, remedy)
+
+
+def _largest_basis(recipe: Recipe, data: Data) -> int:
+    if recipe.basis_sizes:
+        return recipe.basis_sizes[-1] if recipe.basis_sizes[-1] < len(data.codes) else 0
+    is_many = len(data.codes) > (inputs.EXACT_ROWS if recipe.alpha else growing.MANY_ROWS)
+    return growing.SIZES[-1] if recipe.may_thin and is_many and not recipe.is_linear else 0

@@ -6,43 +6,32 @@ from dataclasses import replace
 from polymargin.estimators import planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
+from polymargin.estimators.pooling import Source, pooled
 from polymargin.estimators.study import Study
 from polymargin.tuning import path
 from polymargin.tuning.cross_validation import CrossValidation
-from polymargin.tuning.judge import Axes, Outcome, tune
+from polymargin.tuning.growing import Growth
+from polymargin.tuning.judge import Axes, Judge, Outcome, tune
+from polymargin.tuning.task import Candidate
 
 _IN_SQUARED_UNITS = "loss", "alo", "gcv", "rangcv"
 
 
 def train(
-    recipe: Recipe, data: Data, scorer: planning.ModelScorer | None, report: Callable[[str], None]
+    recipe: Recipe,
+    data: Data | Source,
+    scorer: planning.ModelScorer | None,
+    report: Callable[[str], None],
 ) -> Model:
     """Tune and calibrate if the recipe says so, then fit to all rows."""
+    if isinstance(data, Source):
+        data = pooled(recipe, data)
+    elif data.needs_pool(recipe):
+        data = pooled(recipe, Source.of(data), data)
     study = Study(recipe, data)
-    task, calibrate, sizes = study.task, planning.calibrates(study), planning.basis_sizes(study)
-    criterion = planning.criterion(study, sizes[-1]) if recipe.is_scored else None
-    outcome = Outcome(planning.first_candidate(study, sizes[0]))
-    if criterion is not None:
-        is_open = recipe.alpha is None
-        axes = Axes(
-            is_open and not recipe.early_stopping, is_open and task.binding.is_tunable, sizes
-        )
-        judge = planning.judge(study, criterion, scorer, calibrate)
-        if recipe.is_by_column and is_open:
-            assert isinstance(judge, CrossValidation)
-            outcome = path.tune(
-                judge, report, one_se=recipe.tuning == "one_se", calibrate=calibrate
-            )
-        else:
-            outcome = tune(judge, outcome.candidate, axes, report, calibrate=calibrate)
-    if calibrate and outcome.calibration is None:
-        report("calibrating")
-        validation = CrossValidation(task, planning.make_folds(study))
-        outcome = replace(validation.calibrate(outcome.candidate), results=outcome.results)
+    task, (outcome, criterion) = study.task, _choose(study, scorer, report)
     report("fitting")
-    starts = [outcome.start] if outcome.start else []
-    (solution,) = task.solve(outcome.candidate, [task.weights], starts, task.settings)
-
+    solution = task.finish(outcome.candidate, outcome.start)
     calibration = outcome.calibration_for(solution, task.weights)
     model = study.model(outcome.candidate, solution, calibration)
     results = {
@@ -51,3 +40,55 @@ def train(
     }
     evidence = replace(model.evidence, criterion=criterion)
     return replace(model, evidence=evidence, tuning_results=results)
+
+
+def _choose(
+    study: Study, scorer: planning.ModelScorer | None, report: Callable[[str], None]
+) -> tuple[Outcome, str | None]:
+    """The candidate to fit, with its calibration, and the name of the criterion that chose it."""
+    recipe, task = study.recipe, study.task
+    calibrate, sizes = planning.calibrates(study), planning.basis_sizes(study)
+    outcome, criterion = Outcome(planning.first_candidate(study, sizes[0])), None
+    if planning.grows(study):
+        task.total = task.total or task.own_total
+        fold = planning.make_folds(study, 5)[0]
+        growth = Growth(task, fold, outcome.candidate, axes(study, sizes), report)
+        growth.run(may_thin=recipe.may_thin, is_linear=study.is_linear)
+        outcome, criterion = growth.conclude(calibrate=calibrate), "holdout"
+        sizes = [outcome.candidate.n_basis]
+    is_settled = criterion and recipe.tuning == "auto" and recipe.cv is None and scorer is None
+    if recipe.is_scored and not is_settled:
+        criterion = planning.criterion(study, sizes[-1])
+        judge = planning.judge(study, criterion, scorer, calibrate)
+        outcome = search(study, judge, outcome.candidate, sizes, report, calibrate=calibrate)
+    if calibrate and outcome.calibration is None:
+        report("calibrating")
+        validation = CrossValidation(task, planning.make_folds(study))
+        outcome = replace(validation.calibrate(outcome.candidate), results=outcome.results)
+    return outcome, criterion
+
+
+def axes(study: Study, sizes: list[int | None]) -> Axes:
+    is_open = study.recipe.alpha is None
+    return Axes(
+        is_open and not study.recipe.early_stopping,
+        is_open and study.task.binding.is_tunable,
+        sizes,
+    )
+
+
+def search(
+    study: Study,
+    judge: Judge,
+    start: Candidate,
+    sizes: list[int | None],
+    report: Callable[[str], None],
+    *,
+    calibrate: bool,
+) -> Outcome:
+    """Along a path for a penalty on the columns, and otherwise by the pattern search."""
+    recipe = study.recipe
+    if recipe.is_by_column and recipe.alpha is None:
+        assert isinstance(judge, CrossValidation)
+        return path.tune(judge, report, one_se=recipe.tuning == "one_se", calibrate=calibrate)
+    return tune(judge, start, axes(study, sizes), report, calibrate=calibrate)

@@ -54,7 +54,7 @@ _RULES = {
         lambda v: v is None or callable(v) or (v == "linear" if isinstance(v, str) else np.ndim(v)),
     ),
     "n_basis": ("'auto', 'all', a positive integer or a list of them", _is_size),
-    "basis_selection": one_of("cluster", "random", "greedy"),
+    "basis_selection": one_of("auto", "cluster", "random", "greedy"),
     "tuning": one_of("auto", "cv", "one_se", "alo", "gcv", "gacv", "rangcv", "rangacv", "xi_alpha"),
     "scoring": (
         "None, a scorer's name or a scorer",

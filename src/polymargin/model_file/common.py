@@ -58,14 +58,20 @@ def write_scaling(scaling: Scaling, name: str, fields: Fields) -> Fields:
     """Its description. Its numbers go in `fields`, as the array `name`."""
     fields[f"{name}.npy"] = np.array([scaling.mean, scaling.centre, scaling.factor])
     columns = None if scaling.columns is None else scaling.columns.tolist()
-    return {"columns": columns, "sparse": scaling.is_sparse, "summed": scaling.is_summed}
+    return {
+        "columns": columns,
+        "sparse": scaling.is_sparse,
+        "summed": scaling.is_summed,
+        "tamed": list(scaling.tamed),
+    }
 
 
 def read_scaling(record: Record, name: str, view: Fields, columns: Columns) -> Scaling:
     every = np.arange(len(columns.is_indicator))
     chosen = None if view["columns"] is None else every[view["columns"]].ravel()
     mean, centre, factor = record.floats(name, 3, len(every if chosen is None else chosen))
-    return Scaling(mean, centre, factor, chosen, view["sparse"], view["summed"])
+    tamed = tuple(range(len(mean))[column] for column in view.get("tamed", []))
+    return Scaling(mean, centre, factor, chosen, view["sparse"], view["summed"], tamed)
 
 
 def write_vectors(vectors: Matrix) -> Fields:

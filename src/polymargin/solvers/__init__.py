@@ -6,10 +6,19 @@ from functools import partial
 from scipy import sparse
 
 from polymargin.bases.base import Basis
+from polymargin.bases.features import Features
 from polymargin.bases.linear import LinearBasis
-from polymargin.bases.thinned import ThinnedBasis
 from polymargin.charges import Charges
-from polymargin.solvers import coordinates, dual, newton, primal, proximal, reweighting
+from polymargin.solvers import (
+    coordinates,
+    dual,
+    gathering,
+    newton,
+    primal,
+    proximal,
+    reweighting,
+    streamed,
+)
 from polymargin.solvers.column_space import ColumnSpace
 from polymargin.solvers.descent import Descent
 from polymargin.solvers.problem import Problem, Settings, Solution
@@ -23,7 +32,7 @@ _FEW_ROWS = 3000
 
 
 def solve(
-    problem: Problem, basis: Basis, settings: Settings, start: Solution | None = None
+    problem: Problem, basis: Basis | Features, settings: Settings, start: Solution | None = None
 ) -> Solution:
     """Solve by the method that suits the risk and basis, from a nearby solution if there is one."""
     if problem.risk.robust is None and problem.term_weights is None:
@@ -32,8 +41,13 @@ def solve(
 
 
 def _solve_convex(
-    basis: Basis, problem: Problem, settings: Settings, start: Solution | None
+    basis: Basis | Features, problem: Problem, settings: Settings, start: Solution | None
 ) -> Solution:
+    if isinstance(basis, Features):
+        solution, has_few_losses = streamed.solve(problem, basis, settings, start)
+        if has_few_losses:
+            return gathering.on_features(problem, basis, solve, settings, solution)
+        return solution
     if isinstance(basis, LinearBasis) and _is_tall(problem, basis, settings):
         problem = replace(problem, charges=Charges.ridge(basis.X.shape[1], problem.risk))
     if problem.charges is not None:
@@ -76,12 +90,7 @@ def _is_tall(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:
     """Whether exact Hessians cost so much that the proximal solver's sampled, reused ones win."""
     is_plain = problem.charges is None and settings.n_steps is None and not problem.risk.has_kink
     work = basis.X.size * basis.X.shape[1] * problem.risk.code.shape[1] ** 2
-    return (
-        is_plain
-        and not isinstance(basis, ThinnedBasis)
-        and work > 3e7
-        and _is_narrow(problem, basis, settings)
-    )
+    return is_plain and work > 3e7 and _is_narrow(problem, basis, settings)
 
 
 def _is_narrow(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:

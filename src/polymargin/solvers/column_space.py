@@ -4,6 +4,7 @@ That does not care how the columns are scaled or correlated.
 """
 
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -86,6 +87,7 @@ def hessian(
 
     def upper_blocks(rows: Array) -> Array:
         X, blocks = features(rows), curvature.take(rows).blocks(code)
+        blocks = blocks.astype(X.dtype, copy=False)
         total = np.zeros((q, width, q * width))
         for output in range(q):
             weighted = np.multiply(blocks[:, output, output:, None], X[:, None], order="C")
@@ -120,3 +122,15 @@ def hessian(
         for part in threads.run(task, parts[first : first + 4]):
             total += part
     return total
+
+
+def whole_hessian(
+    features: Callable[[Array], Array], width: int, curvature: Curvature, rows: Array, code: Array
+) -> Array:
+    """The same in full, by column and then by output."""
+    q = code.shape[1]
+    blocks = hessian(features, width, curvature, rows, code).reshape(q, width, q, width)
+    whole = np.empty((width, q, width, q))
+    for a, b in combinations_with_replacement(range(q), 2):
+        whole[:, a, :, b] = whole[:, b, :, a] = blocks[a, :, b]
+    return whole.reshape(q * width, -1)

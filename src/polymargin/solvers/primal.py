@@ -15,6 +15,7 @@ from polymargin import threads
 from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
+from polymargin.risks.hinges import Hinges
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution
 
 # The kinks' sharpness from cold and from a nearby solution, and its limit.
@@ -108,9 +109,6 @@ class _Lagrangian:
         margins += reached * moves
         return answer
 
-    def lower_bound(self) -> float:
-        return self.problem.lower_bound(self.multipliers, self.basis.weights)
-
 
 def solve(
     problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None = None
@@ -135,7 +133,7 @@ def solve(
         objective = answer.loss + np.sum(weights[:-1] ** 2) / 2
         allowed = settings.tol * objective
         if answer.slack - slope <= allowed:
-            bound = lagrangian.lower_bound()
+            bound = problem.lower_bound(lagrangian.multipliers, basis.weights)
             if objective - bound <= allowed:
                 proven = bound
                 break
@@ -145,7 +143,7 @@ def solve(
             answer = lagrangian.answer(margins, margins, 0.0)
         elif -slope <= 1e-28 * objective:
             break  # Only rounding is left.
-    bound = lagrangian.lower_bound() if proven is None else proven
+    bound = proven or problem.lower_bound(lagrangian.multipliers, basis.weights)
     coef = weights @ lagrangian.code.T
     return Solution(
         None,
@@ -158,6 +156,17 @@ def solve(
         float(min(abs(1 - bound / objective), 1.0)),
         n_iter,
     )
+
+
+def rounded(
+    terms: Hinges, margins: Array, labels: Array, weights: Array, sharpness: float
+) -> tuple[list[float], Array]:
+    """With no anchors: the weighted loss, slack and travel, and the slopes in the margins."""
+    padded, shape = np.pad(margins, [(0, 0), (0, 1)]), (len(labels), terms.plus.shape[1])
+    outputs = np.empty(shape), np.empty(shape, np.uint8), np.empty(padded.shape)
+    arguments = padded, padded, 0.0, np.zeros(shape), sharpness, np.empty((3, shape[1]))
+    sums = _answer(Rows.of(terms, labels, weights), *arguments, *outputs)
+    return list(sums[:3]), -outputs[2][:, :-1]
 
 
 def _newton_step(hessian: Array, gradient: Array) -> Array:

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymargin.arrays import Array, run_numbers, run_starts
+from polymargin.arrays import Array, Matrix, run_numbers, run_starts
+from polymargin.blocks import Block, Blocks
 from polymargin.charges import Charges
 from polymargin.risks import Risk
 from polymargin.risks.hinges import Hinges
@@ -33,6 +34,11 @@ class Rows(NamedTuple):
     target: Array
     bounds: Array
 
+    @classmethod
+    def of(cls, terms: Hinges, labels: Array, scales: Array) -> "Rows":
+        weight = terms.weight[:, :1] if terms.largest_only else terms.weight
+        return cls(labels, terms.plus, terms.minus, terms.target, weight[labels] * scales[:, None])
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -46,6 +52,7 @@ class Problem:
     charges: Charges | None = None  # A penalty on the columns, in place of ½‖h‖².
     term_weights: Array | None = None  # By row and class.
     total: float | None = None  # What the weights are shares of, if not their sum.
+    population: Blocks | None = None  # All rows, if those here are only a sample of them.
 
     @property
     def unit(self) -> float:
@@ -73,14 +80,13 @@ class Problem:
         return self.risk.hinges
 
     @cached_property
-    def bounds(self) -> Array:
-        """C, by row and group."""
-        weight = self.terms.weight[:, :1] if self.terms.largest_only else self.terms.weight
-        return weight[self.labels] * self.scales[:, None]
+    def rows(self) -> Rows:
+        return Rows.of(self.terms, self.labels, self.scales)
 
     @property
-    def rows(self) -> Rows:
-        return Rows(self.labels, self.terms.plus, self.terms.minus, self.terms.target, self.bounds)
+    def bounds(self) -> Array:
+        """C, by row and group."""
+        return self.rows.bounds
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,6 +96,10 @@ class Problem:
     @property
     def group_size(self) -> int:
         return self.shape[1] if self.terms.largest_only else 1
+
+    def block(self, X: Matrix) -> Block:
+        """Its own rows, which X holds."""
+        return Block(X, self.labels, self.weights, range(len(self.labels)), self.unpenalized)
 
     def locate(self, entries: Array) -> tuple[Array, Array]:
         """The row of each entry, and its flat index in the tables of `terms`."""
@@ -178,7 +188,14 @@ class Solution:
     n_iter: int
     unpenalized_coef: Array | None = None
     path: Any = None  # From the proximal solver: its state, to go on from.
+    gathered: Block | None = None  # The rows that `support` indexes, if not the problem's own.
     reweighting: "Reweighting | None" = None
+
+    @property
+    def free(self) -> Array:
+        """The coefficients of the null space."""
+        extra = [] if self.unpenalized_coef is None else [self.unpenalized_coef]
+        return np.vstack([self.intercept, *extra])
 
 
 class Reweighting(NamedTuple):

@@ -28,7 +28,7 @@ def solve(problem: Problem, convex: Solver, settings: Settings, start: Solution 
         inner = replace(problem, term_weights=None)
         if weights is not None or problem.term_weights is not None:
             risk, labels, factors = terms.weighted(terms.ones if weights is None else weights)
-            total = float(problem.weights.sum())
+            total = problem.total or float(problem.weights.sum())
             inner = replace(
                 inner, risk=risk, labels=labels, weights=problem.weights * factors, total=total
             )

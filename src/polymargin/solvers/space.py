@@ -54,10 +54,7 @@ class Space(ABC):
 
     def resume(self, start: Solution) -> Function:
         """An earlier solution's coefficients on this basis, if they fit it."""
-        free = [start.intercept] + (
-            [] if start.unpenalized_coef is None else [start.unpenalized_coef]
-        )
-        function = self.constant(np.vstack(free) @ self.code)
+        function = self.constant(start.free @ self.code)
         if (coef := self._coef_of(start)) is None:
             return function
         return Function(coef @ self.code, function.free, self.values(coef @ self.code))

@@ -10,7 +10,7 @@ import numpy as np
 from polymargin.arrays import Array
 from polymargin.calibration import Calibration, by_class
 from polymargin.solvers import Solution
-from polymargin.tuning.search import Point, Result, Search
+from polymargin.tuning.search import NARROWEST, Point, Result, Search
 from polymargin.tuning.task import Candidate, Task
 
 
@@ -33,6 +33,7 @@ class Outcome:
     calibration: Calibration | None = None
     shares: Array | None = None  # The mean probabilities that the final model should keep.
     results: dict[str, Array] = field(default_factory=dict)
+    score: float = np.nan
 
     def calibration_for(self, final: Solution, weights: Array) -> Calibration | None:
         """The final fit's margins can sit apart from the folds', and so bias every probability."""
@@ -48,6 +49,7 @@ class Judge(ABC):
     # How many rows' worth of loss a richer model must save. On separable classes a loss falls for
     # ever, and on few rows it often falls by luck.
     toll: float = 0.0
+    narrowest = NARROWEST  # The most doublings of gamma at which its scores can be trusted.
     n_rows: float  # Those that the score is a mean over.
 
     @property
@@ -70,15 +72,24 @@ class Axes(NamedTuple):
     alpha: bool
     width: bool
     sizes: Sequence[int | None]  # Of the basis, ascending.
+    is_near: bool = False  # Whether the start is already in the right region.
 
 
 def tune(
-    judge: Judge, start: Candidate, axes: Axes, report: Callable[[str], None], *, calibrate: bool
+    judge: Judge,
+    start: Candidate,
+    axes: Axes,
+    report: Callable[[str], None],
+    *,
+    calibrate: bool,
+    near: Solution | None = None,
 ) -> Outcome:
     """Search at each basis size, from the best of the last. A larger one must earn its place."""
     log: list[tuple[Candidate, dict[str, float]]] = []
 
     def attempt(candidate: Candidate, rival: Trial | None) -> Trial:
+        if rival is None and near is not None:
+            rival = Trial(candidate, [near], np.inf, {})
         trial = judge.attempt(candidate, rival)
         log.append((trial.candidate, trial.record))
         report(f"tuning: {len(log)} candidates tried")
@@ -92,7 +103,14 @@ def tune(
         start = found.candidate
     assert best is not None
     results = tabulate(judge.task, log, best.record)
-    return replace(judge.conclude(best, calibrate=calibrate), results=results)
+    return replace(judge.conclude(best, calibrate=calibrate), results=results, score=best.score)
+
+
+def stacked(tables: Sequence[dict[str, Array]], chosen: int) -> dict[str, Array]:
+    """The results of several searches, of which one made the choice."""
+    results = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    owners = np.repeat(np.arange(len(tables)), [len(table["chosen"]) for table in tables])
+    return results | {"chosen": results["chosen"] & (owners == chosen)}
 
 
 def tabulate(
@@ -119,7 +137,10 @@ def _search(
         is_sparse = not isinstance(multipliers, tuple)
         return Result(trial.score, int(np.count_nonzero(multipliers)) if is_sparse else 0)
 
-    return kept[Search(visit, judge.least_gain).run(tune_width=axes.width, tune_alpha=axes.alpha)]
+    search = Search(visit, judge.least_gain, judge.narrowest)
+    if not axes.is_near:
+        search.explore(tune_width=axes.width, tune_alpha=axes.alpha)
+    return kept[search.refine(tune_width=axes.width, tune_alpha=axes.alpha)]
 
 
 def _describe(task: Task, candidate: Candidate) -> dict[str, float]:

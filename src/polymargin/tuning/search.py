@@ -29,7 +29,7 @@ class Result(NamedTuple):
 
 
 START = Point(0, 0)
-_LIMIT = Point(14, 30)
+NARROWEST, _FREEST = 14, 30
 _WIDEST = -8  # By here the Gaussian is a low polynomial, and a wider one is the same model.
 # A smaller relative gain is noise, and chasing it leads to extreme, slow models.
 _GAIN = 0.002
@@ -44,14 +44,19 @@ _MOVES = Point(0, 2), Point(0, -2), Point(1, 0), Point(-1, 0), Point(-1, 2), Poi
 class Search:
     """Tries each point at most once, and remembers the best."""
 
-    def __init__(self, attempt: Callable[[Point, Point], Result], least_gain: float = 0.0) -> None:
+    def __init__(
+        self,
+        attempt: Callable[[Point, Point], Result],
+        least_gain: float = 0.0,
+        narrowest: int = NARROWEST,
+    ) -> None:
         """`attempt` is given a point, and the best one so far to start from and compare with.
 
         A richer model must gain `least_gain` besides.
         """
         self._attempt, self._least_gain = attempt, least_gain
         self.best = START
-        self._too_narrow = _LIMIT.narrowness + 1
+        self._too_narrow = narrowest + 1
         self.results = {START: attempt(START, START)}
 
     @staticmethod
@@ -60,12 +65,19 @@ class Search:
         return score + share * abs(score) < (math.inf if math.isnan(rival) else rival)
 
     def run(self, *, tune_width: bool, tune_alpha: bool = True) -> Point:
-        """Stride outwards to find the right region, then take small steps while they gain."""
+        self.explore(tune_width=tune_width, tune_alpha=tune_alpha)
+        return self.refine(tune_width=tune_width, tune_alpha=tune_alpha)
+
+    def explore(self, *, tune_width: bool, tune_alpha: bool) -> None:
+        """Stride outwards to find the right region."""
         if tune_width:
             self._stride(START, Point(-2, 2 * tune_alpha), patience=0)
             self._stride(START, Point(2, 0), patience=3)
         if tune_alpha:
             self._stride(self.best, Point(0, 2), patience=1 if tune_width else 3)
+
+    def refine(self, *, tune_width: bool, tune_alpha: bool) -> Point:
+        """Take small steps while they gain."""
         moves = [
             move
             for move in _MOVES
@@ -92,7 +104,7 @@ class Search:
     def _improves(self, point: Point) -> bool:
         if (
             point in self.results
-            or abs(point.freedom) > _LIMIT.freedom
+            or abs(point.freedom) > _FREEST
             or not _WIDEST <= point.narrowness < self._too_narrow
         ):
             return False

@@ -69,6 +69,9 @@ class SingleFit(Judge):
         self.task, self.name, self.toll = task, name, 1.0 if is_cautious else 0.02
         self._shares, fold = task.sample.case_shares, folds.everything(task.sample)
         self.n_rows = task.sample.n_cases
+        if task.risk.has_kink and name != "alo":
+            # These ignore the neighbours that take over from a row, so a diagonal kernel would win.
+            self.narrowest = 2
         self._held_out = HeldOut([fold], task)
         tol = min(task.settings.tol, _KINKED_TOL if task.risk.has_kink else _SMOOTH_TOL)
         self._settings = replace(task.settings, tol=tol, certify=task.risk.has_kink)

@@ -1,20 +1,27 @@
 """A sample's problem, with alpha, the kernel's width, the basis size and the weights left open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from polymargin import bases, threads
+from polymargin import bases, kernels, memory, threads
 from polymargin.arrays import Array
 from polymargin.bases import linear, thinned
+from polymargin.bases.features import Features
 from polymargin.binding import Binding
+from polymargin.blocks import Blocks
 from polymargin.charges import Charges
 from polymargin.risks import Risk
 from polymargin.sample import Sample
-from polymargin.solvers import Problem, Settings, Solution, solve
+from polymargin.solvers import Problem, Settings, Solution, gathering, solve
+from polymargin.tuning.representers import Representers
+
+Built = TypeVar("Built")
+
+_MOST_STORED_CELLS = 2**23
 
 
 class Candidate(NamedTuple):
@@ -37,17 +44,57 @@ class Task:
     class_weights: Array
     costs: Array  # Those inside the risk.
     unpenalized: Array | None
-    basis_selection: str
+    representers: Representers
     seed: int
     settings: Settings
     charges: Charges | None = None
     term_weights: Array | None = None
-    _basis: tuple[tuple[float, int | None], bases.Basis] | None = None
-    _representers: dict[int, Array] = field(default_factory=dict)
+    total: float | None = None  # What weights are shares of, if not their own sum.
+    population: tuple[Blocks, float] | None = (
+        None  # All rows and their weight, if these are a pool.
+    )
+    _built: dict[Any, Any] = field(default_factory=dict)  # For the latest kernel and basis size.
 
     @cached_property
     def weights(self) -> Array:
         return self.sample.weights()
+
+    @property
+    def own_total(self) -> float:
+        return float(self.weights @ self.class_weights[self.sample.labels])
+
+    @property
+    def n_represented(self) -> float:
+        """About how many distinct rows it stands for."""
+        return len(self.weights) * (self.population[1] / self.own_total if self.population else 1)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return isinstance(self.binding.working(1.0), kernels.Linear)
+
+    def represent(self, blocks: Blocks, total: float) -> None:
+        """Stand for more rows, so that the alpha that suits these rows suits those.
+
+        Under ½‖h‖² the best alpha falls as the rows grow, and under a sparse penalty as their root.
+        """
+        self.population = blocks, total
+        self.total = total if self.charges is None else float(np.sqrt(total * self.own_total))
+
+    def on(self, rows: Array, weights: Array) -> "Task":
+        """The same for some of the sample."""
+        unpenalized, term_weights = (
+            a if a is None else a[rows] for a in (self.unpenalized, self.term_weights)
+        )
+        return replace(
+            self,
+            binding=self.binding.on(rows),
+            sample=self.sample.on(rows, weights),
+            responses=self.responses[rows],
+            unpenalized=unpenalized,
+            term_weights=term_weights,
+            population=None,
+            _built={},
+        )
 
     @property
     def mean_costs(self) -> Array:
@@ -65,6 +112,7 @@ class Task:
             self.unpenalized,
             self.charges,
             self.term_weights,
+            self.total,
         )
 
     def settings_for(self, n_at_once: int, settings: Settings) -> Settings:
@@ -78,7 +126,7 @@ class Task:
         settings: Settings,
     ) -> list[Solution]:
         """A solution for each weighting of the sample, found side by side on one basis."""
-        basis = self.basis(candidate)
+        basis = self.features(candidate) if self._streams(candidate) else self.basis(candidate)
         each = self.settings_for(min(threads.count(), len(weightings)), settings)
         each = replace(each, n_steps=candidate.n_steps)
 
@@ -88,36 +136,84 @@ class Task:
 
         return threads.run(fit, range(len(weightings)))
 
-    def basis(self, candidate: Candidate) -> bases.Basis:
-        key = candidate.narrowing, candidate.n_basis
-        if self._basis is None or self._basis[0] != key:
-            self._basis = None  # Free the old one first.
-            self._basis = key, self._build(*key)
-        return self._basis[1]
+    def finish(self, candidate: Candidate, start: Solution | None) -> Solution:
+        """The fit to every row that the task stands for."""
+        if self.population is None:
+            return self.solve(candidate, [self.weights], [start] if start else [], self.settings)[0]
+        if start is None:
+            (start,) = self.solve(
+                candidate, [self.weights], [], replace(self.settings, tol=0.05, certify=False)
+            )
+        blocks, total = self.population
+        problem = replace(self.problem(candidate, self.weights), population=blocks, total=total)
+        settings = self.settings_for(1, self.settings)
+        if candidate.n_basis is not None or self.is_linear:
+            return solve(problem, self.features(candidate), settings, start)
+        kernel = self.binding.working(candidate.narrowing)
+        return gathering.exactly(problem, kernel, self.binding.X, solve, settings, start)
 
-    def _build(self, narrowing: float, size: int | None) -> bases.Basis:
-        kernel, X, memory = (
-            self.binding.working(narrowing),
-            self.binding.X,
-            self.settings.max_memory,
+    def extended(self, candidate: Candidate, solution: Solution, rows: Array) -> Solution:
+        """An exact solution of the task `on` these rows, in the terms of this one."""
+        assert solution.support is not None
+        margins = np.tile(solution.intercept, (len(self.weights), 1))
+        self.basis(candidate).add_product(
+            rows[solution.support], solution.coef, margins, np.float64
         )
-        if self.charges is not None:
-            return linear.of(X)
-        if size is None:
-            return bases.build(kernel, X, memory // 4)
-        thinned.check_memory(X.shape[0], size, memory // 2)
-        source = bases.build(kernel, X, 0)
-        if self.basis_selection == "greedy":
-            return thinned.ThinnedBasis(source, thinned.greedy(source, size))
-        if size not in self._representers:
-            self._representers[size] = self._draw(size)
-        return thinned.ThinnedBasis(source, self._representers[size])
+        if self.unpenalized is not None:
+            margins += self.unpenalized @ solution.unpenalized_coef
+        multipliers: Any = ()
+        if not isinstance(solution.multipliers, tuple):
+            multipliers = np.zeros((len(margins), solution.multipliers.shape[1]))
+            multipliers[rows] = solution.multipliers
+        return replace(
+            solution,
+            support=rows[solution.support],
+            margins=margins,
+            multipliers=multipliers,
+            reweighting=None,
+        )
 
-    def _draw(self, size: int) -> Array:
-        """Representers that do not depend on the kernel."""
-        _, distinct, points = np.unique(self.sample.points, return_index=True, return_inverse=True)
-        shuffled = np.random.default_rng(self.seed).permutation(distinct)
-        if self.basis_selection == "random":
-            return shuffled[:size]
-        weights = np.bincount(points, self.weights)[points]
-        return thinned.clustered(self.binding.X, weights, shuffled, size)
+    def _streams(self, candidate: Candidate) -> bool:
+        """Whether features are too many to store, or only passes over the rows repay."""
+        n_rows = self.binding.X.shape[0]
+        if candidate.n_basis is None:
+            return self.population is not None and self.is_linear and self.charges is None
+        is_large = self.population is not None or n_rows * candidate.n_basis > _MOST_STORED_CELLS
+        return is_large and n_rows > 4 * candidate.n_basis and candidate.n_steps is None
+
+    def _kept(self, candidate: Candidate, name: str, build: Callable[[], Built]) -> Built:
+        if self._built.get("for") != (key := (candidate.narrowing, candidate.n_basis)):
+            self._built = {"for": key}  # Free the old ones first.
+        if name not in self._built:
+            self._built[name] = build()
+        return self._built[name]
+
+    def basis(self, candidate: Candidate) -> bases.Basis:
+        def build() -> bases.Basis:
+            X, allowed = self.binding.X, self.settings.max_memory
+            if self.charges is not None:
+                return linear.of(X)
+            if candidate.n_basis is None:
+                return bases.build(self.binding.working(candidate.narrowing), X, allowed // 4)
+            memory.require(
+                8 * candidate.n_basis * X.shape[0], allowed // 2, "The basis", "lower n_basis"
+            )
+            return linear.of(self.features(candidate).stored())
+
+        return self._kept(candidate, "basis", build)
+
+    def features(self, candidate: Candidate) -> Features:
+        """Of a linear or thinned model."""
+
+        def build() -> Features:
+            X, size = self.binding.X, candidate.n_basis
+            if size is None:
+                return Features.of_columns(X)
+            kernel = self.binding.working(candidate.narrowing)
+            representers = self.representers.pick(
+                size, kernel, X, self.sample, self.settings.max_memory // 2
+            )
+            features = thinned.sections(kernel, X, representers)
+            return features.principal() if self._streams(candidate) else features
+
+        return self._kept(candidate, "features", build)

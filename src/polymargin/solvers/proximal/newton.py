@@ -3,7 +3,10 @@
 A concave penalty is replaced by its tangent at every step, which lies above it, so steps descend.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -35,8 +38,8 @@ class Newton:
         """The violation that goes with a gap of 1. A smooth loss's error is about its square."""
         return 1.0 if self.loss.problem.risk.has_kink else 30.0
 
-    def objective(self, charges: Charges, alpha: float) -> float:
-        return self.point.value + charges.value(self.point.coef, alpha)
+    def objective(self, alpha: float) -> float:
+        return self.point.value + self.loss.charges.value(self.point.coef, alpha)
 
     def run(self, alpha: float, tol: float, max_iter: int) -> float:
         """Step until the gap is within `tol`, and return it.
@@ -49,7 +52,7 @@ class Newton:
         while True:
             point, tangent = self.point, charges.tangent(self.point.coef, alpha)
             violations = charges.violations(point.coef, point.gradient, tangent)
-            objective = self.objective(charges, alpha)
+            objective = self.objective(alpha)
             scales = self._scales(tangent, objective, tol)
             residual = float((violations / scales).max())
             slack = point.slack / max(objective, 1e-8)
@@ -104,42 +107,62 @@ class Newton:
             else self.caution * pull
         )
         target = self.loss.model(point, tangent, damping, allowed).minimum()
-        length, slope = self._search(alpha, target, charges.rise(tangent, point.coef, target))
+        rise, at = (
+            charges.rise(tangent, point.coef, target),
+            partial(self.loss.at, rounding=self.rounding),
+        )
+        self.point, length, slope = search(point, target, rise, charges, alpha, at)
         growth = 0.3 if length == 1 or not slope else 3 / length**0.5
         self.caution = float(np.clip(self.caution * growth, 1e-3, 1e4))
         return -slope
 
-    def _search(self, alpha: float, target: Array, rise: float) -> tuple[float, float]:
-        """Move to about the minimum on the way to `target`. Returns how far, and the first slope.
 
-        A tangent of the penalty lies below its chord, so the chord, with its `rise`, stands in.
-        """
-        start, charges, step = self.point, self.loss.charges, target - self.point.coef
+class Located(Protocol):
+    """The loss at some coefficients, with its kinks rounded."""
 
-        def derivative_at(point: Point) -> float:
-            own = charges.derivative(point.coef, step, alpha) if charges.is_curved else rise
-            return float(np.vdot(point.gradient, step)) + own
+    @property
+    def coef(self) -> Array: ...
+    @property
+    def gradient(self) -> Array: ...
+    @property
+    def rounded(self) -> float: ...
 
-        def merit(point: Point) -> float:
-            return point.value - point.slack - point.travel + charges.value(point.coef, alpha)
 
-        if not (slope := derivative_at(start)) < 0:
-            return 0.0, 0.0
-        low, high, length = (0.0, slope), (1.0, np.inf), 1.0
-        for _ in range(20):
-            self.point = self.loss.at(
-                target if length == 1 else start.coef + length * step, self.rounding
-            )
-            derivative = derivative_at(self.point)
-            if derivative <= 0 and (length == 1 or derivative >= 0.3 * slope):
-                break
-            if (
-                0 < derivative <= -0.3 * slope
-                and merit(self.point) <= merit(start) + 1e-13 * start.value + 0.2 * length * slope
-            ):
-                break
-            low, high = (
-                ((length, derivative), high) if derivative < 0 else (low, (length, derivative))
-            )
-            length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.7)
-        return length, slope
+Place = TypeVar("Place", bound=Located)
+
+
+def search(
+    start: Place,
+    target: Array,
+    rise: float,
+    charges: Charges,
+    alpha: float,
+    at: Callable[[Array], Place],
+) -> tuple[Place, float, float]:
+    """About the minimum on the way to `target`, how far along that is, and the first slope.
+
+    A tangent of the penalty lies below its chord, so the chord, with its `rise`, stands in.
+    """
+    step, point = target - start.coef, start
+
+    def derivative_at(point: Place) -> float:
+        own = charges.derivative(point.coef, step, alpha) if charges.is_curved else rise
+        return float(np.vdot(point.gradient, step)) + own
+
+    def merit(point: Place) -> float:
+        return point.rounded + charges.value(point.coef, alpha)
+
+    if not (slope := derivative_at(start)) < 0:
+        return start, 0.0, 0.0
+    low, high, length = (0.0, slope), (1.0, np.inf), 1.0
+    for _ in range(20):
+        point = at(target if length == 1 else start.coef + length * step)
+        derivative = derivative_at(point)
+        if derivative <= 0 and (length == 1 or derivative >= 0.3 * slope):
+            break
+        ceiling = 1e-13 * abs(start.rounded) + 0.2 * length * slope
+        if 0 < derivative <= -0.3 * slope and merit(point) <= merit(start) + ceiling:
+            break
+        low, high = ((length, derivative), high) if derivative < 0 else (low, (length, derivative))
+        length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.7)
+    return point, length, slope

@@ -1,7 +1,6 @@
 """The mean loss as a function of a few columns' coefficients, and quadratic models of it."""
 
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from polymargin.arrays import Array, Matrix, dense
 from polymargin.bases.linear import LinearBasis
 from polymargin.charges import Charges, Tangent
 from polymargin.risks import Curvature, Rounding
-from polymargin.solvers.column_space import hessian
+from polymargin.solvers.column_space import whole_hessian
 from polymargin.solvers.problem import Problem
 from polymargin.solvers.proximal.models import ColumnModel, MatrixModel, Model
 
@@ -34,6 +33,10 @@ class Point(NamedTuple):
     slopes: list[Array]  # By block, if the working set lacks any column.
     curvatures: list[Curvature]  # By block, on every `stride`-th row.
     multipliers: list[tuple[Array, ...]]
+
+    @property
+    def rounded(self) -> float:
+        return self.value - self.slack - self.travel
 
 
 class Restricted:
@@ -137,21 +140,12 @@ class Restricted:
             matrix, age = self._new_hessian(point), 0.0
         else:
             matrix, before, age = self._matrix
-            step, change = (
-                (point.coef - before.coef).ravel(),
-                (point.gradient - before.gradient).ravel(),
-            )
-            modelled = matrix @ step
-            if 1e-3 * (step @ modelled) < step @ change < 1e3 * (step @ modelled):
-                pair = np.array(
-                    [change / np.sqrt(step @ change), modelled / np.sqrt(step @ modelled)]
-                )
-                matrix = matrix + pair.T @ (pair * [[1], [-1]])
+            matrix = updated(matrix, point.coef - before.coef, point.gradient - before.gradient)
         self._matrix = matrix, point, age + self._pass_time
         return matrix
 
     def _new_hessian(self, point: Point) -> Array:
-        curvature, (width, q) = _joined(point.curvatures), point.coef.shape
+        curvature = _joined(point.curvatures)
         rows = np.flatnonzero(curvature.weights.any(axis=1))
         thinning = max(len(rows) // self._n_sampled, 1)
 
@@ -159,15 +153,24 @@ class Restricted:
             some = some * self._stride
             return np.hstack([dense(self._by_row[some]), self._null[some]])
 
-        upper = hessian(features, width, curvature, rows[::thinning], self.charges.coordinates)
-        blocks, whole = upper.reshape(q, width, q, width), np.empty((width, q, width, q))
-        for a, b in combinations_with_replacement(range(q), 2):
-            whole[:, a, :, b] = whole[:, b, :, a] = thinning * blocks[a, :, b]
-        return whole.reshape(q * width, -1)
+        code = self.charges.coordinates
+        return thinning * whole_hessian(
+            features, len(point.coef), curvature, rows[::thinning], code
+        )
 
     @cached_property
     def _by_row(self) -> Matrix:
         return self.X.tocsr() if sparse.issparse(self.X) else self.X
+
+
+def updated(matrix: Array, step: Array, change: Array) -> Array:
+    """BFGS's Hessian after a step that changed the gradient, unless the two disagree wildly."""
+    step, change = step.ravel(), change.ravel()
+    modelled = matrix @ step
+    if not 1e-3 * (step @ modelled) < step @ change < 1e3 * (step @ modelled):
+        return matrix
+    pair = np.array([change / np.sqrt(step @ change), modelled / np.sqrt(step @ modelled)])
+    return np.asarray(matrix + pair.T @ (pair * [[1], [-1]]))
 
 
 def _joined(curvatures: list[Curvature]) -> Curvature:

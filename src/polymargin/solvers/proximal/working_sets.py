@@ -58,7 +58,7 @@ class Fit:
 
     @property
     def objective(self) -> float:
-        return self.newton.objective(self.newton.loss.charges, self.alpha)
+        return self.newton.objective(self.alpha)
 
     def under(self, charges: Charges) -> "Fit":
         """A copy, with this penalty on the same groups."""

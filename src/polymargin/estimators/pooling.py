@@ -1,0 +1,90 @@
+"""Data too large to copy: a pool of rows to tune on, and blocks for the last fit to pass over."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from polymargin import pool, scaling, tables
+from polymargin.arrays import Array
+from polymargin.blocks import Block, Blocks, LocalBlocks
+from polymargin.estimators import validation
+from polymargin.estimators.inputs import Data, Population, Recipe
+from polymargin.stakes import Stakes
+
+# A fit with nothing to tune needs the pool only for a start, and for a Hessian.
+_UNTUNED_ROWS, _ROWS_PER_UNKNOWN = 2**14, 40
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows that have been checked and counted. Their blocks hold what `columns` make of X, in
+    float64, and for y either positions in `classes` or, as floats, targets."""
+
+    blocks: Blocks
+    columns: tables.Columns
+    classes: Array  # For regression, one zero.
+    totals: Array  # Each class's weight.
+
+    @classmethod
+    def of(cls, data: Data) -> "Source":
+        y = data.codes if data.targets is None else data.targets
+        blocks = LocalBlocks(Block(data.X, y, data.weights, range(len(y)))).map(_in_float64)
+        return cls(blocks, data.columns, data.classes, np.bincount(data.codes, data.weights))
+
+
+def _in_float64(block: Block) -> Block:
+    return block._replace(X=np.asarray(block.X, np.float64))
+
+
+def pooled(recipe: Recipe, source: Source, given: Data | None = None) -> Data:
+    """The pool as data. `given` is the whole, if it is in this process."""
+    classes, totals, is_regression = source.classes, source.totals, recipe.method.is_regression
+    class_weights = np.ones(1)
+    if given is not None:
+        class_weights = given.class_weights
+    elif not is_regression:
+        class_weights = validation.class_weights(
+            recipe.class_weight, classes, np.arange(len(classes)), totals
+        )
+    width = len(source.columns.is_indicator)
+    size = recipe.pool_size(width)
+    if recipe.is_linear and not (
+        recipe.is_scored
+        or recipe.calibrate
+        or recipe.costs is not None
+        or recipe.priors is not None
+    ):
+        size = min(size, max(_UNTUNED_ROWS, _ROWS_PER_UNKNOWN * width * (len(classes) - 1)))
+    rows, is_whole = pool.draw(source.blocks, totals, size, recipe.seed)
+    blocks = (
+        source.blocks
+        if (class_weights == 1).all()
+        else source.blocks.map(partial(_weighed, class_weights))
+    )
+    population = Population(rows.positions)
+    if not is_whole:
+        moments = blocks.reduce(_moments, scaling.Moments.merged)
+        population = Population(rows.positions, blocks, float(totals @ class_weights), moments)
+    codes = np.zeros(len(rows.y), np.intp) if is_regression else rows.y
+    return Data(
+        classes,
+        codes,
+        rows.y if is_regression else None,
+        rows.weights * (class_weights[codes] > 0),
+        class_weights,
+        source.columns,
+        rows.X,
+        Stakes.of(recipe.costs, recipe.priors, classes),
+        None if given is None or given.groups is None else given.groups[rows.positions],
+        None,
+        population,
+    )
+
+
+def _weighed(class_weights: Array, block: Block) -> Block:
+    return block._replace(weights=block.weights * class_weights[block.y])
+
+
+def _moments(block: Block) -> scaling.Moments:
+    return scaling.Moments.of_block(block.X, block.weights)

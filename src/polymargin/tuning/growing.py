@@ -1,0 +1,126 @@
+"""Tuning on many rows: a search on a few, refined on ever more, against one held-out set.
+
+Each row keeps the weight that it has among all rows, as at a fixed C, under which the best alpha
+moves little with their number. Samples are fitted exactly while their support is small. Then the
+representers are thinned, and doubled for as long as that pays.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from polymargin.arrays import Array
+from polymargin.risks import Rounding
+from polymargin.tuning.cross_validation import CrossValidation
+from polymargin.tuning.folds import Fold
+from polymargin.tuning.judge import Axes, Outcome, stacked, tune
+from polymargin.tuning.search import Search
+from polymargin.tuning.task import Candidate, Task
+
+MANY_ROWS = 20_000
+SIZES = 500, 1000, 2000, 4000
+_FIRST_ROWS, _MOST_ROWS, _MOST_HELD_OUT, _LEAST_OF_A_CLASS = 6000, 2**17, 25_000, 100
+# The most support rows of a fit that is one of many, and of the final one.
+_TRIAL_SUPPORT, _FINAL_SUPPORT = 12_000, 30_000
+_WORTH_DOUBLING = 0.005
+
+
+class Growth:
+    """The stages so far. `outcome` is the last one's choice."""
+
+    def __init__(
+        self, task: Task, fold: Fold, start: Candidate, axes: Axes, report: Callable[[str], None]
+    ) -> None:
+        self._task, self._fold, self._axes, self._report = task, fold, axes, report
+        self._luck = np.random.default_rng(task.seed).random(len(task.weights))
+        self._tables: list[dict[str, Array]] = []
+        self.outcome, self._chosen = Outcome(start), 0
+        self._rows: Array | None = None  # Those of the last stage, if it had a task of its own.
+
+    def run(self, *, may_thin: bool, is_linear: bool) -> None:
+        n_rows = min(int(np.count_nonzero(self._fold.train)), _MOST_ROWS)
+        if is_linear or self._axes.sizes != [None]:
+            self._stage(n_rows, self._axes)
+        elif not self._stays_exact(n_rows, may_thin):
+            self._thin(n_rows)
+
+    def conclude(self, *, calibrate: bool) -> Outcome:
+        outcome = self.outcome
+        if calibrate:
+            outcome = self._judge.calibrate(
+                outcome.candidate, [outcome.start] if outcome.start else []
+            )
+        if (rows := self._rows) is not None and outcome.start is not None:
+            outcome = replace(
+                outcome, start=self._task.extended(outcome.candidate, outcome.start, rows)
+            )
+        return replace(outcome, results=stacked(self._tables, self._chosen))
+
+    def _stays_exact(self, n_rows: int, may_thin: bool) -> bool:
+        count, axes = min(_FIRST_ROWS, n_rows), self._axes
+        while True:
+            self._stage(count, axes)
+            assert self.outcome.start is not None
+            share = len(self.outcome.start.coef) / count if self._task.risk.hinges else 1.0
+            is_exact = not may_thin or share * self._task.n_represented <= _FINAL_SUPPORT
+            grown = min(4 * count, n_rows, _TRIAL_SUPPORT / share)
+            is_hopeless = share * self._task.n_represented > 4 * _FINAL_SUPPORT and may_thin
+            if grown < 2 * count or is_hopeless:
+                return is_exact
+            count, axes = int(grown), axes._replace(is_near=True)
+
+    def _thin(self, n_rows: int) -> None:
+        assert self.outcome.start is not None
+        assert self._rows is not None
+        start = self._task.extended(self.outcome.candidate, self.outcome.start, self._rows)
+        task = self._task
+        slopes = task.risk.expand(
+            np.asfortranarray(start.margins), task.responses, Rounding(1.0)
+        ).gradient
+        task.representers.rank(task.sample, np.linalg.norm(slopes, axis=1), self._fold.train > 0)
+        self.outcome, score = replace(self.outcome, start=start), np.inf
+        for size in SIZES:
+            before, is_first = (self.outcome, self._chosen), size == SIZES[0]
+            axes = Axes(
+                self._axes.alpha and is_first, self._axes.width and is_first, [size], is_near=True
+            )
+            self._stage(n_rows, axes)
+            if not Search.gains(self.outcome.score, score, _WORTH_DOUBLING):
+                if self.outcome.score > score:
+                    self.outcome, self._chosen = before
+                return
+            score = self.outcome.score
+
+    def _stage(self, n_rows: int, axes: Axes) -> None:
+        """Search on this many training rows."""
+        task, (train, test, is_fair, _) = self._task, self._fold
+        train, test = self._thinned(train, n_rows), self._thinned(test, min(n_rows, _MOST_HELD_OUT))
+        self._rows, start = None, self.outcome.start
+        if (
+            axes.sizes == [None] and not task.is_linear
+        ):  # Every row costs a kernel section, whatever its weight.
+            self._rows, start = np.flatnonzero(train + test), None
+            train, test = train[self._rows], test[self._rows]
+            task = task.on(self._rows, train + test)
+        self._judge = CrossValidation(task, [Fold(train, test, is_fair, np.empty(0, np.intp))])
+        self.outcome = tune(
+            self._judge, self.outcome.candidate, axes, self._report, calibrate=False, near=start
+        )
+        self._chosen, results = len(self._tables), self.outcome.results
+        self._tables.append(
+            {
+                "n_rows": np.full(len(results["alpha"]), np.count_nonzero(train)),
+                "n_basis": 0 * results["chosen"],
+            }
+            | results
+        )
+
+    def _thinned(self, weights: Array, n_rows: int) -> Array:
+        """The weights of about this many rows, among which the classes keep their shares."""
+        labels = self._task.sample.labels
+        sizes = np.bincount(labels, weights > 0)
+        rates = np.maximum(n_rows / sizes.sum(), _LEAST_OF_A_CLASS / np.maximum(sizes, 1))
+        kept = weights * (self._luck < rates[labels])
+        growth = np.bincount(labels, weights) / np.maximum(np.bincount(labels, kept), 1e-300)
+        return np.asarray(kept * growth[labels] * kept.sum() / weights.sum())

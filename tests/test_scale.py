@@ -1,0 +1,210 @@
+"""Very many rows, in miniature: the limits are lowered so that small data take the same ways."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+from polymargin import (
+    KernelRegressor,
+    LikelihoodClassifier,
+    MarginClassifier,
+    kernels,
+    load,
+    penalties,
+    pool,
+    save,
+    threads,
+)
+from polymargin.blocks import Block, LocalBlocks
+from polymargin.tuning import task
+
+pytestmark = pytest.mark.usefixtures("small_limits")
+
+
+def noisy(n, k=3, p=4, noise=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    score = X[:, 0] + np.sin(2 * X[:, 1]) + noise * rng.normal(size=n)
+    return X * np.arange(1, p + 1) + 3, np.digitize(score, np.linspace(-2, 2, k + 1)[1:-1])
+
+
+def held_whole(model, X, y, **arguments):
+    """A splitter, which a fit with a given alpha never uses, keeps the rows in one array."""
+    return clone(model).set_params(cv=[], tol=1e-6).fit(X, y, **arguments)
+
+
+LINEAR = {
+    "likelihood": LikelihoodClassifier(class_weight="balanced"),
+    "reference": LikelihoodClassifier(reference=1),
+    "hinge": MarginClassifier(),
+    "crammer_singer": MarginClassifier(multiclass="crammer_singer"),
+    "reinforced": MarginClassifier(multiclass="reinforced"),
+    "dwd": MarginClassifier("dwd", "angle"),
+    "power hinge": MarginClassifier("squared_hinge", "crammer_singer"),
+    "lasso": LikelihoodClassifier(penalty="l1"),
+    "groups": LikelihoodClassifier(penalty=penalties.GroupLasso(groups=[[0, 3], [1], [2]])),
+    "sparse hinge": MarginClassifier(penalty="elastic_net"),
+    "unpenalized": LikelihoodClassifier(kernel=kernels.Linear().on([1, 2]), unpenalized=[0]),
+    "regression": KernelRegressor(),
+}
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_passes_reach_the_optimum_of_the_other_solvers(name):
+    X, y = noisy(6000)
+    model = clone(LINEAR[name]).set_params(alpha=0.02)
+    model.set_params(kernel="linear" if model.kernel == "gaussian" else model.kernel)
+    weights = np.random.default_rng(1).integers(3, size=len(y))
+    expected = held_whole(model, X, y, sample_weight=weights)
+    model.fit(X, y, weights)
+    assert model.converged_
+    assert_allclose(model.objective_, expected.objective_, rtol=1e-4)
+    assert_allclose(model.coef_, expected.coef_, atol=0.03)
+    if name in ("lasso", "groups"):
+        assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
+
+
+def test_passes_agree_with_scikit_learn():
+    X, y = noisy(6000, k=2)
+    X[:, 3] = 1.7e9 + 1e6 * X[:, 3]
+    fixed = {"kernel": "linear", "alpha": 0.01, "tol": 1e-10}
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    logit = LogisticRegression(C=1 / 60, tol=1e-10).fit(Z, y).decision_function(Z)
+    assert_allclose(LikelihoodClassifier(**fixed).fit(X, y).decision_function(X), logit, atol=1e-4)
+    ridge = Ridge(alpha=30).fit(Z, X[:, 0] * y).predict(Z)
+    assert_allclose(KernelRegressor(**fixed).fit(X, X[:, 0] * y).predict(X), ridge, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(0.3), kernels.Matern(gamma=0.3)], ids=repr)
+@pytest.mark.parametrize("model", [MarginClassifier(), LikelihoodClassifier()], ids=repr)
+def test_features_in_tiles_give_the_fit_of_stored_ones(model, kernel, monkeypatch):
+    X, y = noisy(1900)
+    model = clone(model).set_params(kernel=kernel, alpha=1e-3, n_basis=40)
+    tiled = clone(model).fit(X, y)
+    monkeypatch.setattr(task, "_MOST_STORED_CELLS", 10**9)
+    stored = model.set_params(tol=1e-7).fit(X, y)
+    assert_array_equal(tiled.support_, stored.support_)
+    assert_allclose(tiled.objective_, stored.objective_, rtol=1e-4)
+
+
+def test_a_thinned_fit_to_passes_has_the_objective_that_it_reports():
+    X, y = noisy(6000, k=2)
+    model = LikelihoodClassifier(
+        kernel=kernels.Gaussian(0.05), alpha=1e-3, n_basis=60, standardize=False
+    ).fit(X, y)
+    sections, coef = rbf_kernel(X, X[model.support_], 0.05), model.dual_coef_[0]
+    f = sections @ coef + model.intercept_
+    penalty = coef @ sections[model.support_] @ coef / 2
+    assert_allclose(
+        model.objective_, np.logaddexp(0, (1 - 2 * y) * f).mean() + 1e-3 * penalty, rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_few_support_rows_are_gathered_into_the_exact_svm(kernel):
+    X, _ = noisy(6000, p=2)
+    y = X[:, 0] + (X[:, 1] if kernel == "linear" else np.sin(X[:, 1]) + 3) > 6
+    ours = "linear" if kernel == "linear" else kernels.Gaussian(0.5)
+    model = MarginClassifier(kernel=ours, alpha=1 / 60_000, standardize=False, tol=1e-7).fit(X, y)
+    svc = SVC(C=10, kernel=kernel, gamma=0.5, tol=1e-6).fit(X, y)
+    assert model.n_basis_ == "all"
+    assert_allclose(model.decision_function(X), svc.decision_function(X), atol=0.01, rtol=1e-3)
+    if kernel == "rbf":
+        assert len(np.setxor1d(model.support_, svc.support_)) <= 4
+
+
+@pytest.mark.parametrize("model", [MarginClassifier(), LikelihoodClassifier()], ids=repr)
+def test_the_default_thins_and_loses_no_accuracy(model, tmp_path):
+    (X, y), (X_new, y_new) = noisy(8000), noisy(20_000, seed=1)
+    model = clone(model).fit(X, y)
+    assert model.n_basis_ == len(model.support_) <= 120
+    assert model.tuning_ == "holdout"
+    assert model.tuning_results_["chosen"].sum() == 1
+    assert len(set(model.tuning_results_["n_rows"])) > 1
+    exact = clone(model).fit(X[:900], y[:900])
+    assert exact.n_basis_ == "all"
+    assert model.score(X_new, y_new) > exact.score(X_new, y_new) - 0.002
+    assert_allclose(model.predict_proba(X_new).mean(axis=0), np.bincount(y) / len(y), atol=0.015)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").predict_proba(X_new), model.predict_proba(X_new))
+
+
+def test_order_threads_and_copies_do_not_change_a_large_fit():
+    X, y = noisy(5000)
+    model = LikelihoodClassifier(alpha=1e-3, n_basis=50, tol=1e-9)
+    order, counts = np.random.default_rng(0).permutation(len(y)), 1 + np.arange(len(y)) % 2
+    expected = clone(model).fit(X, y, counts).predict_proba(X[:50])
+    rows = np.repeat(order, counts[order])
+    assert_allclose(
+        model.set_params(n_jobs=1).fit(X[rows], y[rows]).predict_proba(X[:50]), expected, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "tuning",
+    [{"cv": 3}, {"scoring": "f1_macro"}, {"tuning": "gacv"}, {"penalty": "scad"}, {}],
+    ids=str,
+)
+def test_every_way_to_tune_works_on_the_pool(tuning):
+    X, y = noisy(5000)
+    model = LikelihoodClassifier(kernel="linear", **tuning).fit(X, y)
+    assert model.score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.005
+
+
+def test_many_rows_in_a_few_cells_are_fitted_exactly():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(20_000, 2))
+    chances = rng.uniform(0.1, 0.9, (3, 3))[*X.T]
+    y = rng.random(len(X)) < chances
+    fixed = LikelihoodClassifier(alpha=1e-4, tol=1e-9)
+    expected = held_whole(fixed.set_params(n_basis="all"), X, y).predict_proba(X[:99])
+    assert_allclose(
+        fixed.set_params(n_basis="auto").fit(X, y).predict_proba(X[:99]), expected, atol=1e-4
+    )
+    # Holding a cell out whole would leave only the mean, which is wrong by 0.2.
+    tuned = LikelihoodClassifier().fit(X, y)
+    assert tuned.n_basis_ == "all"
+    assert np.abs(tuned.predict_proba(X)[:, 1] - chances).mean() < 0.03
+
+
+def test_the_pool_keeps_a_rare_class_and_every_class_its_share():
+    X, y = noisy(30_000, k=2)
+    y[:7], weights = 2, np.ones(len(y))
+    with threads.limit(2):
+        rows, is_whole = pool.draw(
+            LocalBlocks(Block(X, y, weights, range(len(y)))), np.bincount(y) * 1.0, 1000, 0
+        )
+    assert not is_whole
+    assert 1000 <= len(rows.y) <= 1010
+    assert_array_equal(rows.X, X[rows.positions])
+    assert np.count_nonzero(rows.y == 2) == 7
+    assert_allclose(np.bincount(rows.y, rows.weights) / rows.weights.sum(), np.bincount(y) / len(y))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_memory_map_is_never_copied_whole(dtype, tmp_path):
+    X, y = noisy(150_000, k=2, p=100)
+    np.save(tmp_path / "X.npy", X.astype(dtype))
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    model = LikelihoodClassifier(kernel="linear", alpha=1e-3, n_jobs=2).fit(X[:40_000], y[:40_000])
+    tracemalloc.start()
+    score = model.fit(X, y).score(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score > 0.7
+    assert peak < 8 * X.size / 4
+
+
+def test_too_little_memory_is_refused_with_a_setting_that_fits():
+    X, y = noisy(6000)
+    model = MarginClassifier(max_memory="1MB")
+    with pytest.raises(MemoryError, match="set max_memory=") as refusal:
+        model.fit(X, y)
+    setting = str(refusal.value).split("'")[1]
+    assert model.set_params(max_memory=setting).fit(X, y).converged_

@@ -281,8 +281,10 @@ def test_an_exact_criterion_on_too_many_rows_is_refused(blobs):
 
 @pytest.mark.parametrize("tuning", ["gacv", "xi_alpha"])
 def test_the_hinges_own_criteria_do_not_narrow_the_kernel_to_nothing(tuning):
-    X, y, _, truth = datasets.make_three_classes()
-    model = MarginClassifier(multiclass="lee_lin_wahba", tuning=tuning).fit(X, y)
-    chances = truth(t := np.linspace(0.001, 0.999, 500)[:, None])
-    hits = chances[np.arange(500), np.searchsorted(model.classes_, model.predict(t))]
-    assert hits.mean() > chances.max(axis=1).mean() - 0.05
+    t, regrets = np.linspace(0.001, 0.999, 500)[:, None], []
+    for seed in range(4):
+        X, y, _, truth = datasets.make_three_classes(random_state=seed)
+        model = MarginClassifier(multiclass="lee_lin_wahba", tuning=tuning).fit(X, y)
+        hits = truth(t)[np.arange(500), np.searchsorted(model.classes_, model.predict(t))]
+        regrets.append(np.mean(truth(t).max(axis=1) - hits))
+    assert np.mean(regrets) < 0.05

@@ -17,15 +17,11 @@ pytest_plugins = ["commands"]
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 
 
-def test_the_example_from_a_shell(tmp_path):
-    def shell(*arguments):
-        command = [sys.executable, "-m", "polymargin", *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True, check=True
-        ).stdout
-
-    assert "178 rows, 13 columns" in shell("fit", WINE, "--target", "cultivar", "--out", "model")
-    predictions = pd.read_csv(io.StringIO(shell("predict", "model", WINE)))
+def test_the_example_from_a_shell(run):
+    arguments = "fit", WINE, "--target", "cultivar", "--out", "model"
+    printed = subprocess.check_output([sys.executable, "-m", "polymargin", *arguments], text=True)
+    assert "178 rows, 13 columns" in printed
+    predictions = pd.read_csv(io.StringIO(run("predict", "model", WINE).out))
     assert list(predictions) == ["prediction"]
     assert (predictions.prediction == pd.read_csv(WINE).cultivar).mean() > 0.97
 
@@ -111,6 +107,11 @@ def test_identifiers_are_left_out_unless_kept(fit, frame):
     assert load("model").n_features_in_ == 4
 
 
+def test_codes_that_start_with_a_digit_are_categories(fit, frame):
+    table = frame.assign(stage=[f"{i % 4}{'abc'[i % 3]}" for i in range(60)])
+    assert "Read as categories: 'site', 'stage'" in fit(table, "--alpha", "0.01").err
+
+
 def test_lookalike_labels_are_pointed_out(fit, frame):
     notes = fit(with_cell(frame, "kind", "none")).err
     assert "look alike but count apart: '01', '1.0', 'None', 'none'" in notes
@@ -160,6 +161,9 @@ def with_cell(table, column, value):
             [],
             "'depth' of data.csv holds numbers",
         ),
+        (lambda t: t.assign(depth=[f"{i % 15}kg" for i in range(60)]), [], "line 2 has '0kg'"),
+        (lambda t: t.assign(depth=["-"] * 45 + [1, 2, 3] * 5), [], "line 2 has '-'"),
+        (lambda t: as_text(t[["site", "kind"]]) * 2, [], "line 62 repeats the header"),
         (lambda t: t.assign(size="1,234", depth=1), [], "Say which mark is the decimal one"),
         (lambda t: t.assign(kind="a"), [], "only one class, 'a'"),
         (lambda t: t.assign(kind=t["size"]), [], "measurements or identifiers, not classes"),

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import dump_svmlight_file
 
 import polymargin as pm
 from polymargin import kernels, load, losses, multiclass, penalties, save
 
 pytest_plugins = ["commands"]
 QUICK = "--model", "likelihood", "--kernel", "linear", "--alpha", "0.01"
+BY_HEART = "--model", "likelihood", "--alpha", "1e-5", "--gamma", "5"
 FIXED = {"alpha": 0.05, "missing": "impute"}
 MODELS = {
     "--loss lum:a=2,c=3 --multiclass reinforced:own_weight=0.3 --kernel poly:degree=2": (
@@ -75,6 +77,13 @@ def test_a_treatment_rule(run, fit):
     arms = run("predict", "model", "data.csv").table.prediction
     assert (arms == np.where(table.age > 0, "01", "02")).mean() > 0.9
     assert evaluation(run, "data.csv")["method"]["name"] == "cross_fitting"
+
+    table[:40].to_csv("subgroup.csv")
+    assert "as a whole, not for these 40" in run("evaluate", "model", "subgroup.csv").err
+    table.assign(later=table.kind + 1).to_csv("endpoints.csv")
+    result = run("evaluate", "model", "endpoints.csv", "--target", "later")
+    assert (result.code, result.out) == (1, "")
+    assert "learnt 'kind', so they cannot test it on 'later'" in result.err
 
 
 @pytest.mark.parametrize(
@@ -144,7 +153,7 @@ def noise(fit):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(160, 3)), columns=list("abc"))
     table["kind"] = rng.choice(["x", "y"], 160)
-    fit(table[:80], "--model", "likelihood", "--alpha", "1e-5", "--gamma", "5")
+    fit(table[:80], *BY_HEART)
     assert load("model").score(table[:80], table.kind[:80]) == 1
     return table
 
@@ -165,6 +174,73 @@ def test_training_rows_are_cross_validated(run, noise, resave):
     assert found["method"]["name"] != "held_out"
     assert found["scores"]["accuracy"]["value"] < 0.75
     assert "in the training data" in " ".join(found["notes"])
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda t: t.round(1), lambda t: t.assign(a=t.a + 0.01)], ids=["rounded", "corrected"]
+)
+def test_a_copy_in_which_every_row_differs_is_cross_validated(run, noise, edit):
+    edit(noise[:80])[::-1].to_csv("new.csv")
+    found = evaluation(run, "new.csv")
+    assert found["method"]["name"] == "cross_validation"
+    assert found["scores"]["accuracy"]["value"] < 0.75
+
+
+@pytest.mark.parametrize("kind", ["csv", "libsvm"])
+def test_copies_on_both_sides_of_a_split_are_not_held_out(run, kind):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    rows = np.random.default_rng(1).permutation(np.r_[np.arange(200), np.tile(np.arange(20), 6)])
+    for name, own in ("train", rows[:220]), ("test", rows[220:]):
+        if kind == "csv":
+            pd.DataFrame(X[own]).add_prefix("x").assign(label=own % 2).to_csv(name, index=False)
+        else:
+            dump_svmlight_file(X[own], own % 2, name)
+    run("fit", "train", "--target", "label", "--format", kind, "--out", "model", *QUICK)
+    n_new = np.count_nonzero(~np.isin(rows[220:], rows[:220]))
+    assert evaluation(run, "test")["method"]["n_rows"] == n_new
+    assert evaluation(run, "test", "--held-out")["method"]["n_rows"] == 100
+
+
+@pytest.fixture
+def visits():
+    """Three like rows for each of 50 patients, whose labels are pure chance."""
+    rng = np.random.default_rng(0)
+    patient = np.arange(150) // 3
+    table = pd.DataFrame(rng.normal(size=(50, 3))[patient] + 0.01 * rng.normal(size=(150, 3)))
+    return table.add_prefix("x").assign(kind=rng.choice(["x", "y"], 50)[patient], who=patient + 700)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("patient_id", ["--drop", "patient_id"]), ("Subject", []), ("caseid", [])]
+)
+def test_a_repeated_identifier_keeps_its_rows_in_one_fold(run, fit, visits, name, options):
+    visits["who"] = visits.who.map("P{}".format) if name == "Subject" else visits.who
+    visits.loc[0, "who"] = None
+    fit(visits.rename(columns={"who": name}), *BY_HEART, *options)
+    assert list(load("model").feature_names_in_) == ["x0", "x1", "x2"]
+    assert evaluation(run, "data.csv")["scores"]["accuracy"]["value"] < 0.75
+
+
+def test_what_is_no_group(fit, visits):
+    table = visits.rename(columns={"who": "cost_per_patient"})
+    fit(table.assign(kind=np.arange(150) % 25, kind_id=np.arange(150) % 25), *QUICK)
+    assert load("model").source_["group"] is None
+    assert "cost_per_patient" in load("model").feature_names_in_
+    fit(visits.rename(columns={"who": "patient"}), "--group", "", *QUICK)
+    assert (load("model").source_["group"], load("model").n_features_in_) == ("", 3)
+
+
+def test_later_rows_of_a_training_group_are_not_held_out(run, fit, visits):
+    fit(visits[:90][np.arange(90) % 3 > 0], "--group", "who", *QUICK)
+    visits.to_csv("all.csv")
+    found = evaluation(run, "all.csv")
+    assert (found["method"]["name"], found["method"]["n_rows"]) == ("held_out", 60)
+
+
+def test_a_label_cannot_steer_the_terminal(fit, frame):
+    result = fit(frame.assign(kind=frame.kind + "\x1b[2J"), *QUICK)
+    assert result.code == 0
+    assert "\x1b" not in result.out + result.err
 
 
 @pytest.mark.parametrize("start", [0, 75, 80])
@@ -196,6 +272,9 @@ def test_a_model_from_python_is_not_assumed_to_be_new_to_the_rows(run, blobs):
     assert evaluation(run, "new.csv", "--target", "y")["method"]["name"] != "held_out"
     found = evaluation(run, "new.csv", "--target", "y", "--held-out")
     assert found["scores"]["accuracy"]["value"] == pytest.approx(model.score(X, y))
+
+    pd.DataFrame({"y": y, "u": X[:, 0]}).to_csv("narrow.csv", index=False)  # y is no feature.
+    assert run("evaluate", "model", "narrow.csv", "--target", "y", "--held-out").code == 1
 
 
 def test_the_report_says_how_the_file_was_read(run, fit, frame):

@@ -25,6 +25,11 @@ _DATE = (
     r"|(\d\d?\.?[- ]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[- ]\d{2,4}($| ))"
 )
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|p?idnum|u?subjid|mrn))|.*[a-z]I[dD]")
+_ID_SUFFIX = r"[\W_]*(id|no|nr|num|number|code|key)"
+_PERSON_NAME = re.compile(
+    rf"(?i)(patient|subject|participant|person|individual|customer|user|donor|animal)({_ID_SUFFIX})?"
+    r"[\W_]*|(case|sample|record|study)id|seqn|u?subjid|mrn"
+)
 _COUNTER_NAME = re.compile(
     r"(?i)(.*[\W_])?(index|no|nr|num|number|row|key|code|subject|patient|record|case|sample)"
     r"|column 1|unnamed: 0|__index_level_0__|(?-i:[A-Z]+ID)"
@@ -124,8 +129,9 @@ class Cells:
         if not (is_word & ~_flags(_is_in(pc.ascii_lower(distinct), _TRUTH))).any():
             return False
         is_number = _matches(distinct, _NUMBER_LIKE) & ~_matches(distinct, _DATE)
+        is_number |= _shares_a_unit(distinct)
         is_word &= ~is_number
-        has_many = is_number.sum() > max(is_word.sum(), 10)
+        has_many = is_number.sum() > (2 if is_word.sum() == 1 else max(is_word.sum(), 10))
         return not has_many and counts[is_word].sum() > counts[is_number].sum()
 
     def is_dates(self) -> bool:
@@ -137,21 +143,33 @@ class Cells:
 
     def is_identifier(self, name: str) -> bool:
         """Whether the column seems to name or count the rows, and so can only leak or mislead."""
+        if self.n_named(name):
+            return True
         if self.is_text():
             counts = self._counts[1]
-            most = 20 if _ID_NAME.fullmatch(name) else max(counts.sum() / 2, 20)
-            return bool(len(counts) > min(most, MOST_LEVELS - 1) or len(counts) == counts.sum() > 9)
-        if self._plain is None:
-            return bool(_ID_NAME.fullmatch(name)) and len(self._counts[1]) > 20
-        values = self._plain[~np.isnan(self._plain)]
-        if len(values) < 10 or (values != values.round()).any():
+            most = min(max(counts.sum() / 2, 20), MOST_LEVELS - 1)
+            return bool(len(counts) > most or len(counts) == counts.sum() > 9)
+        if self._plain is None or not self._is_whole():
+            return False
+        if len(values := self._plain[~np.isnan(self._plain)]) < 10:
             return False
         is_dense = np.ptp(values) < (1.25 if len(values) > 20 else 1) * len(values)
-        is_named = _ID_NAME.fullmatch(name)
-        if not (is_dense or is_named or _COUNTER_NAME.fullmatch(name)):
-            return False
-        n_distinct = len(pc.unique(values))
-        return n_distinct == len(values) or bool(is_named and n_distinct > 20)
+        is_likely = is_dense or _ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
+        return bool(is_likely) and len(pc.unique(values)) == len(values)
+
+    def n_named(self, name: str) -> int:
+        """How many people or things the column names, or 0 if it seems to do something else.
+
+        A `site_id` with a few values is a category, but a `patient` with as few is not.
+        """
+        most = 5 if _PERSON_NAME.fullmatch(name) else 20 if _ID_NAME.fullmatch(name) else None
+        if most is None or not self._is_whole():
+            return 0
+        return size if (size := len(self._counts[1])) > most else 0
+
+    def _is_whole(self) -> bool:
+        """Whether the column is anything but plain numbers with fractions."""
+        return self._plain is None or not (self._plain % 1 > 0).any()
 
     @cached_property
     def _counts(self) -> tuple[Any, Array]:
@@ -226,6 +244,16 @@ def _parsed(text: Any, decimal: str | None) -> Array:
     if np.isin(values[is_number], (0, 1)).all():  # Among measurements, TRUE is a stray word.
         values = np.where(is_number, values, truth)
     return np.where(np.isnan(values) & _flags(text.is_valid()), np.inf, values)
+
+
+def _shares_a_unit(distinct: Any) -> Array:
+    """Which values are like 25kg. Codes such as 2b have few numbers for any one ending."""
+    is_suffixed = _matches(distinct, r"^-?\d[\d.,]*\pL{1,3}$")
+    if is_suffixed.sum() > 10:
+        units = pc.utf8_ltrim(distinct.filter(is_suffixed), "-0123456789.,")
+        if len(pc.unique(units)) == 1:
+            return is_suffixed
+    return np.zeros(len(distinct), bool)
 
 
 def _essence(text: str) -> str:

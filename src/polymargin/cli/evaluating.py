@@ -15,7 +15,7 @@ from polymargin.cli.matching import Saved
 from polymargin.cli.reading import Reader
 from polymargin.cli.roles import Roles
 from polymargin.cli.sources import Source
-from polymargin.cli.terminal import UsageError, count
+from polymargin.cli.terminal import UsageError
 
 _FEWEST_NEW_ROWS = 30
 
@@ -42,7 +42,9 @@ def run(path: Path, source: Source, request: Request) -> None:
         raise UsageError("--cv does not apply to a treatment rule, which is cross-fitted in fit.")
     roles = _roles(saved, request.target)
     X, y, arguments = _read(saved, roles)
-    rows = None if request.cv else _new_rows(saved, X, y, request.held_out)
+    rows = None if request.cv else _new_rows(saved, X, y, arguments.get("groups"), request)
+    if rows is not None and "groups" in arguments:
+        terminal.say(f"The figures suppose that no scored row's {roles.group!r} was in training.")
     if rows is not None and len(rows) < len(y):
         X, y = tables.take(X, rows), y[rows]
         arguments = {name: v[rows] if np.ndim(v) else v for name, v in arguments.items()}
@@ -111,34 +113,67 @@ def _as_in_training(y: Array, classes: Array | None) -> Array:
     return np.array([labels[text] for text in y], classes.dtype)
 
 
-def _new_rows(saved: Saved, X: Any, y: Array, is_vouched: bool) -> Array | None:
+def _new_rows(saved: Saved, X: Any, y: Array, groups: Any, request: Request) -> Array | None:
     """The rows on which to score the model as it is, or None if it must be refitted in folds."""
-    every, refitted = np.arange(len(y)), "so the figures come from refits in folds"
+    every, is_vouched = np.arange(len(y)), request.held_out
     if "rows" not in saved.memory:
         if not is_vouched:
-            terminal.say(
-                f"This model does not record its training rows, {refitted}. If these rows are "
-                "new to it, use --held-out."
-            )
+            _say_refitted(saved, "This model does not record its training rows", may_be_new=True)
         return every if is_vouched else None
     overlap = fingerprints.compare(saved.memory["rows"], X, y)
-    new = np.flatnonzero(~overlap.is_seen)
-    n_seen = len(y) - len(new)
-    if not n_seen:
-        return every
-    seen = f"{n_seen:,} of the {count(len(y), 'row')} {'is' if n_seen == 1 else 'are'}"
-    seen = seen if len(new) else "Every row is"
-    if overlap.is_chance and (n_seen <= len(new) or is_vouched):
+    n_seen = int(overlap.is_seen.sum())
+    is_minority = 2 * n_seen <= len(y)
+    if overlap.is_lookalike and is_minority and not is_vouched:
+        _check_same_outcome(saved, request.target)
+        reason = "These look like the training rows, rounded or edited"
+        _say_refitted(saved, reason, may_be_new=True)
+        return None
+    if n_seen and overlap.is_chance and (is_vouched or (overlap.is_coarse and is_minority)):
         terminal.say(
-            f"{seen} equal to a training row. That is about as often as training rows repeat each "
-            f"other ({overlap.repeat_rate:.1%}), so they count as new."
+            f"{_some(n_seen, len(y))} equal to a training row. That is about as often as training "
+            f"rows repeat each other ({overlap.repeat_rate:.1%}), so they count as new."
         )
         return every
+    return _unseen_rows(saved, overlap, groups) if n_seen else every
+
+
+def _unseen_rows(saved: Saved, overlap: fingerprints.Overlap, groups: Any) -> Array | None:
+    """Those that are no training rows, nor in a group with one, if they are enough."""
+    is_seen = overlap.is_seen
+    is_known = is_seen if groups is None else np.isin(groups, groups[is_seen])
+    new, n_rows, n_known = np.flatnonzero(~is_known), len(is_seen), int(is_known.sum())
+    reason = f"{_some(n_known, n_rows)} in the training data"
+    reason += " or in a group with a training row" * bool(n_known > is_seen.sum())
     # A copy of the training file may have had some of its cells rounded or corrected.
-    is_copy = len(y) == overlap.n_training and n_seen > len(new)
-    if is_copy or overlap.is_chance or len(new) < min(_FEWEST_NEW_ROWS, n_seen):
-        hint = " If they are new, and equal only by chance, use --held-out." * overlap.is_chance
-        terminal.say(f"{seen} in the training data, {refitted}.{hint}")
+    is_copy = n_rows == overlap.n_training and n_known > len(new)
+    is_doubtful = overlap.is_chance and overlap.is_coarse
+    if is_copy or is_doubtful or len(new) < min(_FEWEST_NEW_ROWS, n_known):
+        _say_refitted(saved, reason, may_be_new=overlap.is_chance)
+        if n_rows < overlap.n_training and not hasattr(saved.model, "arms_"):
+            terminal.say(
+                f"The refits have only {n_rows:,} of the model's {overlap.n_training:,} rows, "
+                "so it may be better than they are."
+            )
         return None
-    terminal.say(f"{seen} in the training data, so only the other {len(new):,} are scored.")
+    terminal.say(f"{reason}, so only the other {len(new):,} are scored.")
     return new
+
+
+def _some(number: int, n_rows: int) -> str:
+    verb = "is" if number == 1 else "are"
+    return "Every row is" if number == n_rows else f"{number:,} of the {n_rows:,} rows {verb}"
+
+
+def _say_refitted(saved: Saved, reason: str, *, may_be_new: bool) -> None:
+    source = "the rule's own cross-fitting" if hasattr(saved.model, "arms_") else "refits in folds"
+    hint = " If these rows are new to it, use --held-out." * may_be_new
+    terminal.say(f"{reason}, so the figures come from {source}.{hint}")
+
+
+def _check_same_outcome(saved: Saved, target: str | None) -> None:
+    """The model has seen these rows, and a refit to another outcome would be another model."""
+    if target not in (None, trained := saved.memory.get("target")):
+        raise ValueError(
+            f"These look like the rows on which the model learnt {trained!r}, so they cannot test "
+            f"it on {target!r}. Fit a model to {target!r} or, if they are new, use --held-out."
+        )

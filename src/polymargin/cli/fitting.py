@@ -27,7 +27,7 @@ class _Training:
     X: Any
     y: Array
     arguments: dict[str, Any]
-    style: dict[str, Any]  # How the file was written.
+    memory: dict[str, Any]  # What its columns are for, and how the file was written.
 
 
 def run(plan: Plan, source: Source, named: Roles, wishes: Wishes, out: Path, as_json: bool) -> None:
@@ -42,7 +42,7 @@ def run(plan: Plan, source: Source, named: Roles, wishes: Wishes, out: Path, as_
 
     data = _read(plan, source, named, wishes)
     model = _fit(plan, data)
-    model.source_ = asdict(named) | data.style | {"rows": fingerprints.encode(data.X, data.y)}
+    model.source_ = data.memory | {"rows": fingerprints.encode(data.X, data.y)}
     model_file.save(model, out)
     labels = data.y if is_classifier(model) else data.arguments.get("treatment", [])
     terminal.show(*summary.describe(model, len(data.y), Counter(labels), out), as_json)
@@ -67,6 +67,9 @@ def _read(plan: Plan, source: Source, named: Roles, wishes: Wishes) -> _Training
         sheet.require(named.names + wishes.vouched + absent)
         sheet = named.known_rows(sheet, has_labels)
         labels = _labels(sheet, target) if has_labels else None
+        if named.group is None and plan.kind != "treatment":
+            n_classes = 0 if labels is None else len(set(labels))
+            named = replace(named, group=roles.implied_group(sheet, named, wishes, n_classes))
         style: dict[str, Any] = {"format": source.format, "missing": source.missing}
         if sheet.matrix is None:
             X, decimal = _table(sheet, plan, named, wishes)
@@ -75,7 +78,7 @@ def _read(plan: Plan, source: Source, named: Roles, wishes: Wishes) -> _Training
             style["first_index"], decimal = libsvm.first_index(sheet.matrix), "."
             X = libsvm.features(sheet, style["first_index"])
         y = sheet.numbers(target, decimal) if labels is None else labels
-        return _Training(X, y, named.arguments(sheet, decimal), style)
+        return _Training(X, y, named.arguments(sheet, decimal), asdict(named) | style)
 
 
 def _labels(sheet: Sheet, target: str) -> Array:

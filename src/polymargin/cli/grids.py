@@ -5,8 +5,11 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from polymargin.cli import terminal
+from polymargin.cli.cells import Cells
 from polymargin.cli.sheets import Sheet, is_blank, plain, respelled
 
 MOST_TITLE_ROWS = 50
@@ -33,7 +36,20 @@ def below_header(grids: Iterator[Sheet], expected: Sequence[str]) -> Iterator[Sh
         terminal.say(f"Skipped what is above the header, which is {first.where(start)}.")
     names = respelled([name or f"column {i + 1}" for i, name in enumerate(header)], expected)
     grids = chain([first.take(np.arange(len(first)) > start)], grids)
-    yield from _without_blank_end(_named(grid, names) for grid in grids)
+    yield from _without_blank_end(_once(header, _named(grid, names)) for grid in grids)
+
+
+def _once(header: list[str], sheet: Sheet) -> Sheet:
+    """Files that were joined end to end have a header each, which would pass for a row of text."""
+    rows = sheet
+    for place, name in enumerate(header):
+        is_name = pc.equal(rows.columns[place].typed, name).fill_null(False)
+        if not is_name.true_count:
+            return sheet
+        rows = rows.take(is_name.to_numpy(zero_copy_only=False))
+    if len(header) > 1 and Cells(pa.array(header)).is_text():  # Columns may be named 0 and 1.
+        raise ValueError(f"{sheet.source}: {rows.where(0)} repeats the header. Remove it.")
+    return sheet
 
 
 def _header(rows: list[list[str]], expected: Sequence[str]) -> int:

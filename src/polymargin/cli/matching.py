@@ -68,5 +68,4 @@ class Saved:
         is_counted = sheet.names == [str(index) for index in range(len(sheet.names))]
         if not (is_counted or Cells(pa.array(sheet.names)).is_text()):
             raise ValueError(f"{sheet.source} starts with numbers. It needs a header row.")
-        is_exact = len(sheet.names) == len(self._columns.levels)
-        return sheet.names if is_exact else [name for name in sheet.names if name not in others]
+        return [name for name in sheet.names if name not in others]

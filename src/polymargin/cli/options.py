@@ -73,7 +73,9 @@ Keep = Annotated[
 ]
 Categorical = Annotated[Texts, _columns("COLUMN", "Read its numbers as codes. Repeatable.")]
 Weight = Annotated[Text, _columns("COLUMN", "The rows' weights.")]
-Group = Annotated[Text, _columns("COLUMN", "Rows with the same value stay in one fold.")]
+Group = Annotated[
+    Text, _columns("COLUMN", "Rows that share it stay in one fold; by default, a repeated ID.")
+]
 
 Model = Annotated[
     Literal["margin", "likelihood", "anova", "regression", "treatment"] | None,

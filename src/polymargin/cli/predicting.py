@@ -66,7 +66,9 @@ def _configure(model: Any, path: Path, request: Request) -> None:
 def _batches(saved: Saved, reader: Reader, request: Request) -> Iterator[Any]:
     for sheet in reader.batches("predicting"):
         sheet.require(request.passed)
-        outputs = _outputs(saved.model, saved.features(sheet, request.passed), request)
+        # A copied column is one of the features too, if the model has no others.
+        others = request.passed if len(sheet.names) > saved.model.n_features_in_ else []
+        outputs = _outputs(saved.model, saved.features(sheet, others), request)
         if taken := [name for name in request.passed if name in outputs]:
             raise UsageError(f"--keep cannot copy {listing(taken)}: the output has that column.")
         passed = {name: sheet[name].stored for name in request.passed}

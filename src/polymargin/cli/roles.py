@@ -1,12 +1,14 @@
 """What each column is for: the outcome and what goes with it, or something to learn from."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from polymargin.anova import formula as formulas
 from polymargin.arrays import Array
@@ -72,10 +74,7 @@ class Roles:
         if self.weight:
             found["sample_weight"] = _amounts(sheet, "weight", self.weight, decimal)
         if self.group:
-            if not (is_present := sheet[self.group].is_present).all():
-                place = sheet.where(int(is_present.argmin()))
-                raise ValueError(f"The group in column {self.group!r} is empty on {place}.")
-            found["groups"] = sheet.categories(self.group)
+            found["groups"] = _groups(sheet, self.group)
         if self.treatment:
             found["treatment"] = sheet.categories(self.treatment, arms)
         if self.propensity:
@@ -126,6 +125,31 @@ def features(sheet: Sheet, roles: Roles, wishes: Wishes, formula: str | None) ->
     if not names:
         raise ValueError("The file has no column left to learn from.")
     return names
+
+
+def implied_group(sheet: Sheet, roles: Roles, wishes: Wishes, n_classes: int) -> str | None:
+    """The finest identifier that repeats. Split among folds, a patient's rows predict each other.
+
+    One with hardly more values than there are classes may be the label's own code.
+    """
+    aside, names = roles.names + wishes.vouched, Counter(sheet.names)
+    sizes = {n: sheet[n].n_named(n) for n in names if n not in aside and names[n] == 1}
+    repeating = [n for n, size in sizes.items() if 2 * n_classes < size < sheet[n].is_present.sum()]
+    if (name := max(repeating, key=sizes.__getitem__, default=None)) is not None:
+        terminal.say(
+            f"Left out as an identifier: {name!r}. Rows that share one stay in one fold, unless "
+            "you give --group ''."
+        )
+    return name
+
+
+def _groups(sheet: Sheet, name: str) -> Array:
+    codes = pc.dictionary_encode(pa.array(sheet.categories(name), pa.string())).indices
+    groups = np.array(codes.fill_null(-1))
+    if n_lone := codes.null_count:
+        terminal.say(f"Each row with no {name!r} is a group of its own: {n_lone:,} in all.")
+        groups[groups < 0] = groups.max() + 1 + np.arange(n_lone)
+    return groups
 
 
 def _in_formula(formula: str, names: list[str]) -> tuple[list[str], bool]:

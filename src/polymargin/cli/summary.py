@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polymargin.cli.terminal import count
+from polymargin.labels import printable
 from polymargin.tables import listing
 
 _MOST_CLASSES = 12
@@ -62,7 +63,7 @@ def _settings(core: Any) -> dict[str, Any]:
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
     lines = {"Data": f"{facts['n_rows']} rows, {count(facts['n_columns'], 'column')}"}
     for kind in facts.keys() & {"classes", "arms"}:
-        shown = [f"{label} ({size})" for label, size in facts[kind].items()]
+        shown = [f"{printable(label)} ({size})" for label, size in facts[kind].items()]
         rest = f" and {len(shown) - _MOST_CLASSES} more" if shown[_MOST_CLASSES:] else ""
         lines[kind.title()] = ", ".join(shown[:_MOST_CLASSES]) + rest
     settings = [facts["model"], *([f"{facts['kernel']} kernel"] if "kernel" in facts else [])]

@@ -175,6 +175,11 @@ def _treatment(
         raise ValueError(
             "A treatment rule is assessed on the arms that were given: pass treatment."
         )
+    if not held_out and len(reward) != len(rule.propensities_):
+        raise ValueError(
+            f"The rule was cross-fitted on {len(rule.propensities_):,} rows, and its value holds "
+            f"for those as a whole, not for these {len(reward):,}. Give all of them, or new ones."
+        )
     value = rule.value(X, treatment, reward, propensity) if held_out else rule.value_
     n_rows, notes = len(reward), [wording.NO_HIDDEN_CAUSES]
     method = Method("held_out", n_rows, n_rows, notes=notes)

@@ -192,7 +192,7 @@ def method(found: "Assessment") -> str:
     own = found.method
     if own.name == "held_out":
         return f"The model was tested on {count(own.n_rows, 'row')}, given as new to it."
-    start = f"The {own.n_rows:,} training rows were split into {own.n_folds} parts."
+    start = f"The {own.n_rows:,} rows were split into {own.n_folds} parts."
     verb = "tuned and fitted" if _is_tuned(inner(found.model)) else "fitted"
     if own.n_refits == own.n_folds:
         tested = f"Each part was predicted by a model {verb} afresh on the other parts alone."

@@ -49,6 +49,7 @@ def test_options_give_the_model_that_python_gives(run, fit, frame, options):
     assert result.code == 0, result.err
     expected = MODELS[options].fit(frame.drop(columns="kind"), frame.kind)
     assert json.loads(result.out)["model"] == type(expected).__name__
+    assert ("holds every training row" in result.err) == ("--reject" in options)
     assert_allclose(load("model").decision_function(frame), expected.decision_function(frame))
     assert_array_equal(
         run("predict", "model", "data.csv").table.prediction, expected.predict(frame)

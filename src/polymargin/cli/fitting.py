@@ -44,6 +44,8 @@ def run(plan: Plan, source: Source, named: Roles, wishes: Wishes, out: Path, as_
     model = _fit(plan, data)
     model.source_ = data.memory | {"rows": fingerprints.encode(data.X, data.y)}
     model_file.save(model, out)
+    if "reject" in plan.given:
+        terminal.say(f"To reject by distance, {out} holds every training row and its label.")
     labels = data.y if is_classifier(model) else data.arguments.get("treatment", [])
     terminal.show(*summary.describe(model, len(data.y), Counter(labels), out), as_json)
 

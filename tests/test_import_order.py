@@ -13,7 +13,7 @@ LAYERS = """
     report
     model_file plot
     estimators metrics datasets
-    anova treatment
+    anova treatment cluster
     tuning
     solvers
     bases

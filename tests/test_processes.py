@@ -94,6 +94,7 @@ def test_heavy_imports_wait_until_they_are_needed():
         assert "sklearn" not in sys.modules
         from polymargin import MarginClassifier, load, save
         assert "numba" not in sys.modules
+        assert "dask" not in sys.modules
     """)
 
 

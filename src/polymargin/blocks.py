@@ -77,10 +77,10 @@ class Blocks(ABC):
 class LocalBlocks(Blocks):
     """Slices of arrays in this process, which are never copied whole."""
 
-    def __init__(self, rows: Block) -> None:
+    def __init__(self, rows: Block, step: int | None = None) -> None:
         self._rows = rows
         width = rows.X.size // max(len(rows.y), 1)
-        self._step = min(max(_BLOCK_CELLS // max(width, 1), _LEAST_ROWS), _MOST_ROWS)
+        self._step = step or min(max(_BLOCK_CELLS // max(width, 1), _LEAST_ROWS), _MOST_ROWS)
 
     def reduce(
         self, task: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = added

@@ -57,12 +57,7 @@ def draw(blocks: Blocks, totals: Array, size: int, seed: int) -> tuple[Block, bo
 
     `totals` is each class's weight, whose share the rows keep.
     """
-    quotas = np.ceil(size * np.maximum(totals / totals.sum(), _LEAST_SHARE / len(totals)))
-    least = blocks.reduce(partial(_least_keys, seed, quotas), partial(_least_of_both, quotas))
-    classes = least >> _HASH_BITS
-    limits = np.zeros(len(totals), np.int64)
-    limits[classes] = least  # The last of each class is its largest.
-    found = Distinct.merged(blocks.reduce(partial(_below, seed, limits), add))
+    found, is_whole = distinct(blocks, totals, size, seed)
     # Copies are kept, as far as they fit, for tuning tells copies from separate cases by counting.
     copies = np.ceil(found.counts * min(size / found.counts.sum(), 1)).astype(np.intp)
     order = np.argsort(found.rows.positions)
@@ -70,8 +65,19 @@ def draw(blocks: Blocks, totals: Array, size: int, seed: int) -> tuple[Block, bo
     weights, labels = found.rows.weights / copies, found.keys >> _HASH_BITS
     growth = totals / np.maximum(np.bincount(labels, found.rows.weights, len(totals)), 1e-300)
     weights *= growth[labels] * found.rows.weights.sum() / totals.sum()
-    is_whole = bool((np.bincount(classes, minlength=len(totals)) < quotas).all())
     return found.rows._replace(weights=weights).take(order), is_whole
+
+
+def distinct(blocks: Blocks, totals: Array, size: int, seed: int) -> tuple[Distinct, bool]:
+    """The rows that `draw` takes, with the weights that they have in the data."""
+    quotas = np.ceil(size * np.maximum(totals / totals.sum(), _LEAST_SHARE / len(totals)))
+    least = blocks.reduce(partial(_least_keys, seed, quotas), partial(_least_of_both, quotas))
+    classes = least >> _HASH_BITS
+    limits = np.zeros(len(totals), np.int64)
+    limits[classes] = least  # The last of each class is its largest.
+    found = Distinct.merged(blocks.reduce(partial(_below, seed, limits), add))
+    is_whole = bool((np.bincount(classes, minlength=len(totals)) < quotas).all())
+    return found, is_whole
 
 
 def _least_keys(seed: int, quotas: Array, block: Block) -> Array:

@@ -120,16 +120,33 @@ def typical_weight(keys: Array, responses: Array, weights: Array) -> tuple[float
     """
     are_whole = bool((weights == np.round(weights)).all())
     if not np.diff(np.sort(keys)).all() or len(keys) <= _FEW_CELLS:
-        points = np.unique(keys, return_inverse=True)[1]
-        outcomes, n_points = np.unique(responses, return_inverse=True)[1], points.max() + 1
-        pairs, owners = np.unique(points * len(keys) + outcomes, return_inverse=True)
-        n_disputed = np.count_nonzero(np.bincount(pairs // len(keys)) > 1)
-        # Cells can each hold one class, but equal measurements all through a cell are copies.
-        is_crowded = n_points <= _FEW_CELLS or len(keys) > 10 * n_points
-        are_cells = n_disputed > 0.1 * n_points or (is_crowded and responses.dtype.kind != "f")
-        if are_cells and are_whole:
+        if not are_cells(keys, responses, len(keys)):
+            owners = np.unique(_pairs(keys, responses), return_inverse=True)[1]
+            weights = np.bincount(owners, weights)
+        elif are_whole:
             return 1.0, 1.0
-        weights = weights if are_cells else np.bincount(owners, weights)
+    return case_weight(weights, are_whole)
+
+
+def are_cells(keys: Array, responses: Array, n_rows: int) -> bool:
+    """Whether these rows, which stand for `n_rows`, are separate cases that fall into cells."""
+    n_points = 1 + np.count_nonzero(np.diff(np.sort(keys)))
+    # Cells can each hold one class, but equal measurements all through a cell are copies.
+    if (n_points <= _FEW_CELLS or n_rows > 10 * n_points) and responses.dtype.kind != "f":
+        return True
+    if n_points == len(keys):
+        return False
+    n_outcomes = np.bincount(np.unique(_pairs(keys, responses)) // len(keys))
+    return bool(np.count_nonzero(n_outcomes > 1) > 0.1 * n_points)
+
+
+def _pairs(keys: Array, responses: Array) -> Array:
+    points, outcomes = (np.unique(values, return_inverse=True)[1] for values in (keys, responses))
+    return np.asarray(points * len(keys) + outcomes)
+
+
+def case_weight(weights: Array, are_whole: bool) -> tuple[float, float]:
+    """`typical_weight`, given the weight of each case."""
     if are_whole:  # A few crowded cells among single rows are not a sign of copies.
         weights = np.minimum(weights, np.quantile(weights, 0.95, method="higher"))
     typical = float(weights @ (weights / weights.sum()))  # It leaves Kish's effective sample size.

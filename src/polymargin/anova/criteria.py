@@ -8,14 +8,17 @@ Slopes come from one backward pass, whose cost does not grow with the number of 
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
 
+from polymargin import fingerprints
 from polymargin.anova.likelihood import Likelihood, Local
 from polymargin.anova.runs import Runs
 from polymargin.anova.smoothing import MOST, Posterior, Prior
 from polymargin.arrays import Array
+from polymargin.blocks import Block
 
 _PROBES = 5
 
@@ -33,68 +36,80 @@ def gcv(posterior: Posterior) -> tuple[float, Array]:
     return value, value * (by_risk + 2 * by_edf / left)
 
 
+ByRow = Callable[[Runs, Block], Array]
+
+
+def _signs(seed: int, q: int, block: Block) -> Array:
+    """By probe, function and row. They follow from a row's position, whichever block it is in."""
+    positions = 1.0 + np.asarray(block.positions)[:, None]
+    hashes = np.array([fingerprints.of(positions, seed * q + index) for index in range(q)])
+    return np.asarray(2 * (hashes >> (61 - np.arange(_PROBES))[:, None, None] & 1) - 1)
+
+
 class Gacv:
-    """With a `seed`, G is estimated from how the fit answers a few random pushes."""
+    """With a `seed`, G is estimated from how the fit answers a few random pushes.
+
+    Its tasks may travel, so they use neither it nor the likelihood.
+    """
 
     def __init__(self, likelihood: Likelihood, seed: int | None) -> None:
         self.likelihood, self._pushes = likelihood, None
-        n_rows, q = len(likelihood.weights), likelihood.q
-        self._shares = likelihood.weights / likelihood.n_cases
         if seed is not None:
-            self._signs = np.random.default_rng(seed).choice(
-                np.array([-1, 1], np.int8), (_PROBES, q, n_rows)
-            )
-            self._pushes = self._pushed(lambda _, rows: self._signs[..., rows])
+            self._signs = signs = partial(_signs, seed, likelihood.q)
+            self._pushes = self._pushed(lambda _, block: signs(block))
 
-    def _pushed(self, signs: Callable[[Runs, slice], Array]) -> Array:
+    def _pushed(self, signs: ByRow) -> Array:
         """X′·√weights·signs, with a line for each probe."""
 
-        def sums(runs: Runs, rows: slice) -> tuple[Array]:
-            pushes = signs(runs, rows) * np.sqrt(self.likelihood.weights[rows])
+        def sums(runs: Runs, block: Block) -> tuple[Array]:
+            pushes = signs(runs, block) * np.sqrt(block.weights)
             return (runs.rmatvec(pushes.reshape(-1, pushes.shape[-1]).T),)
 
         return self.likelihood.flat(*self.likelihood.rows.total(sums)).reshape(_PROBES, -1)
 
-    def _leverages(self, inverse: Array) -> Callable[[Runs, slice], Array]:
-        likelihood, design = self.likelihood, self.likelihood.design
+    def _leverages(self, inverse: Array) -> ByRow:
+        pointwise, design = self.likelihood.pointwise, self.likelihood.design
         if self._pushes is None:
             matrices = design.raw_matrices(inverse)
-            return lambda runs, _: likelihood.leverages(runs, matrices)
+            return lambda runs, _: pointwise.leverages(runs, matrices)
         answers = design.to_raw((self._pushes @ inverse).reshape(-1, design.n_features))
+        signs = self._signs
 
-        def probed(runs: Runs, rows: slice) -> Array:
-            moves = runs.matvec(answers).T.reshape(_PROBES, likelihood.q, -1)
-            products = np.einsum("rai,rbi->abi", moves, self._signs[..., rows])
-            return np.asarray(products / (_PROBES * np.sqrt(likelihood.weights[rows])))
+        def probed(runs: Runs, block: Block) -> Array:
+            moves = runs.matvec(answers).T.reshape(_PROBES, pointwise.q, -1)
+            products = np.einsum("rai,rbi->abi", moves, signs(block))
+            return np.asarray(products / (_PROBES * np.sqrt(block.weights)))
 
         return probed
 
-    def _backwards(self, by_row: Callable[[Runs, slice], Array]) -> Array:
+    def _backwards(self, by_row: ByRow) -> Array:
         """The symmetric K such that Σ weight·tr(by_row·G) = tr(K·inverse)."""
-        likelihood = self.likelihood
+        likelihood, pointwise = self.likelihood, self.likelihood.pointwise
         if self._pushes is not None:
+            signs = self._signs
             back = self._pushed(
-                lambda runs, rows: np.einsum(
-                    "abi,rai->rbi", by_row(runs, rows), self._signs[..., rows]
-                )
+                lambda runs, block: np.einsum("abi,rai->rbi", by_row(runs, block), signs(block))
             )
             return np.asarray(self._pushes.T @ back + back.T @ self._pushes) / (2 * _PROBES)
 
-        def sums(runs: Runs, rows: slice) -> tuple[Array]:
-            blocks = by_row(runs, rows) * likelihood.weights[rows]
-            return (likelihood.half_grams(runs, (blocks + blocks.transpose(1, 0, 2)) / 2),)
+        def sums(runs: Runs, block: Block) -> tuple[Array]:
+            blocks = by_row(runs, block) * block.weights
+            return (pointwise.half_grams(runs, (blocks + blocks.transpose(1, 0, 2)) / 2),)
 
         return likelihood.design.matrix(likelihood.rows.total(sums)[0], likelihood.q)
 
     def __call__(self, posterior: Posterior) -> tuple[float, Array]:
-        likelihood, inverse, shares = self.likelihood, posterior.inverse, self._shares
+        likelihood, inverse = self.likelihood, posterior.inverse
+        pointwise, n_cases = likelihood.pointwise, likelihood.n_cases
         raw, leverages, q = likelihood.raw(posterior.coef), self._leverages(inverse), likelihood.q
-        seen: dict[int, tuple[Local, Array, Array]] = {}
 
-        def means(runs: Runs, rows: slice) -> tuple[Array, ...]:
-            local, own = likelihood.local(runs.matvec(raw), rows), leverages(runs, rows)
-            codes = likelihood.local(0 * local.f.T, rows).slopes
-            seen[rows.start], share = (local, own, codes), shares[rows]
+        def at(runs: Runs, block: Block) -> tuple[Local, Array, Array, Array]:
+            local = pointwise.local(runs.matvec(raw), block.y)
+            codes = pointwise.local(0 * local.f.T, block.y).slopes
+            return local, leverages(runs, block), codes, block.weights / n_cases
+
+        def means(runs: Runs, block: Block) -> tuple[Array, ...]:
+            local, own, codes, share = at(runs, block)
             explained = np.einsum("abi,bci->ac", own * share, local.bends)
             return share @ local.values, own @ share, explained, share * local.slopes @ codes.T
 
@@ -105,19 +120,20 @@ class Gacv:
         shift, by_typical = boost @ typical, misfit @ boost
         by_explained = shift @ by_typical
 
-        def by_leverage(_: Runs, rows: slice) -> Array:
-            blocks = np.einsum("abi,bc->aci", seen[rows.start][0].bends, by_explained)
-            return np.asarray(blocks + by_typical[:, :, None]) / likelihood.n_cases
+        def by_leverage(runs: Runs, block: Block) -> Array:
+            bends = pointwise.local(runs.matvec(raw), block.y).bends
+            blocks = np.einsum("abi,bc->aci", bends, by_explained)
+            return np.asarray(blocks + by_typical[:, :, None]) / n_cases
 
         by_matrix = -inverse @ self._backwards(by_leverage) @ inverse
         matrices = likelihood.design.raw_matrices(by_matrix)
 
-        def by_coef(runs: Runs, rows: slice) -> tuple[Array]:
-            local, own, codes = seen[rows.start]
+        def by_coef(runs: Runs, block: Block) -> tuple[Array]:
+            local, own, codes, share = at(runs, block)
             by_bend = np.einsum("ab,bci->aci", by_explained, own)
-            by_bend += likelihood.n_cases * likelihood.leverages(runs, matrices)
+            by_bend += n_cases * pointwise.leverages(runs, matrices)
             slopes = local.slopes + np.sum(local.bends * (shift.T @ codes), axis=1)
-            return (runs.rmatvec((shares[rows] * (slopes + likelihood.twist(local.f, by_bend))).T),)
+            return (runs.rmatvec((share * (slopes + pointwise.twist(local.f, by_bend))).T),)
 
         slopes = posterior.through_coefficients(likelihood.flat(*likelihood.rows.total(by_coef)))
         value = float(observed + np.trace(shift @ misfit))

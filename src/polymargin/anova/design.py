@@ -5,7 +5,8 @@ and then by feature.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,6 +16,7 @@ from polymargin import threads
 from polymargin.anova.runs import RUN, Runs
 from polymargin.anova.terms import CONSTANT, Piece, Term
 from polymargin.arrays import Array
+from polymargin.blocks import Block, Blocks, LocalBlocks, added
 
 _BLOCK_RUNS, _MOST_BLOCK_ROWS = 2**19, 2**14
 
@@ -43,9 +45,9 @@ class Design:
             1:
         ]
 
-    def blocks(self, n_rows: int) -> list[slice]:
+    def blocks(self, n_rows: int, *, is_shared: bool = True) -> list[slice]:
         step = min(max(_BLOCK_RUNS // self.n_runs, 256), _MOST_BLOCK_ROWS)
-        n_blocks = max(-(-n_rows // step), 1 + (n_rows * self.n_runs**2 > 2**18))
+        n_blocks = max(-(-n_rows // step), 1 + (is_shared and n_rows * self.n_runs**2 > 2**18))
         return _slices([(n_rows + index) // n_blocks for index in range(n_blocks)])
 
     def runs(self, X: Array) -> Runs:
@@ -97,31 +99,45 @@ class Design:
         return self.to_raw(self.to_raw((blocks + blocks.mT) / 2).mT)
 
 
+def in_blocks(rows: Block) -> Blocks:
+    """Larger ones than a solver's, for each has Python's overhead once for every term."""
+    return LocalBlocks(rows, min(max(_BLOCK_RUNS // rows.X.shape[1], 256), _MOST_BLOCK_ROWS))
+
+
 class Rows:
-    """Training rows in blocks, whose runs are kept for as long as memory lasts."""
+    """Training rows in blocks, whose runs are kept for as long as `max_memory` lasts."""
 
-    def __init__(self, design: Design, X: Array, max_memory: int) -> None:
-        self.design, self._X, self._blocks = design, X, design.blocks(len(X))
-        self._n_kept = max_memory // ((8 * RUN + 4) * design.n_runs)
-        self._kept: dict[int, Runs] = {}
+    def __init__(self, design: Design, blocks: Blocks, n_rows: int, max_memory: int) -> None:
+        self.design, self._blocks = design, blocks
+        n_kept = max_memory // ((8 * RUN + 4) * design.n_runs)
+        self._reader = _Reader(design, n_rows <= _MOST_BLOCK_ROWS, n_kept, {})
 
-    def total(self, task: Callable[[Runs, slice], Sequence[Any]]) -> list[Any]:
-        """The sums over blocks of what `task` gives for each."""
+    def total(self, task: Callable[[Runs, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The sums over blocks of what `task` gives. It may be pickled, so must not hold rows."""
+        return self._blocks.reduce(partial(self._reader.total, task))
 
-        def add_up(blocks: list[slice]) -> list[Any]:
-            sums = list(task(self._runs(blocks[0]), blocks[0]))
-            for rows in blocks[1:]:
-                threads.stop_if_abandoned()
-                for index, part in enumerate(task(self._runs(rows), rows)):
-                    sums[index] += part
-            return sums
 
-        count = min(threads.count(), len(self._blocks))
-        parts = threads.run(add_up, [self._blocks[first::count] for first in range(count)])
-        return [sum(column[1:], column[0]) for column in zip(*parts, strict=True)]
+@dataclass(frozen=True)
+class _Reader:
+    design: Design
+    is_alone: bool  # Whether there is only one block, which threads must then share.
+    n_kept: int
+    kept: dict[int, Runs]  # By the position of the first row.
 
-    def _runs(self, rows: slice) -> Runs:
-        runs = self._kept.get(rows.start) or self.design.runs(self._X[rows])
-        if rows.stop <= self._n_kept:
-            self._kept[rows.start] = runs
+    def total(self, task: Callable[[Runs, Block], tuple[Any, ...]], block: Block) -> Any:
+        def sums(rows: slice) -> tuple[Any, ...]:
+            threads.stop_if_abandoned()
+            return task(self._runs(part := block.take(rows)), part)
+
+        def add_up(slices: list[slice]) -> Any:
+            return reduce(added, map(sums, slices))
+
+        slices = self.design.blocks(len(block.y), is_shared=self.is_alone)
+        count = min(threads.count(), len(slices)) if self.is_alone else 1
+        return reduce(added, threads.run(add_up, [slices[first::count] for first in range(count)]))
+
+    def _runs(self, block: Block) -> Runs:
+        runs = self.kept.get(block.positions[0]) or self.design.runs(block.X)
+        if block.positions[-1] < self.n_kept:
+            self.kept[block.positions[0]] = runs
         return runs

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin.anova import criteria, selection
-from polymargin.anova.design import Design, Rows
+from polymargin.anova.design import Design, Rows, in_blocks
 from polymargin.anova.layout import Layout, Variables
 from polymargin.anova.likelihood import Likelihood
 from polymargin.anova.priors import Groups
@@ -17,6 +17,7 @@ from polymargin.anova.smoothing import Posterior
 from polymargin.anova.surface import Surface
 from polymargin.anova.terms import pieces_of
 from polymargin.arrays import Array
+from polymargin.blocks import Block, Blocks
 from polymargin.risks import Risk
 from polymargin.tables import listing
 
@@ -39,11 +40,13 @@ class Plan:
 
 
 class Cases(NamedTuple):
-    """The training rows, all of positive weight."""
+    """The training rows. Their y are responses, and their weights count copies once."""
 
-    X: Array
-    responses: Array
-    weights: Array  # Scaled so that copies count once.
+    blocks: Blocks
+    sample: Block  # All of them, or a pool in which each class has its share.
+    n_rows: int
+    total: float  # Of the weights.
+    is_local: bool  # Whether blocks are visited in this process, where their runs can be kept.
     copies: float  # What standard errors multiply the weights by.
     risk: Risk
 
@@ -72,8 +75,8 @@ def fit(
     plan: Plan,
     report: Callable[[str], None],
 ) -> tuple[Surface, Report]:
-    q, n_cases = cases.risk.code.shape[1], float(cases.weights.sum())
-    layout = Layout(terms, cases.X, distinct, plan.n_basis, n_cases, q)
+    q, n_cases = cases.risk.code.shape[1], cases.total
+    layout = Layout(terms, cases.sample.X, distinct, plan.n_basis, n_cases, q)
     unit = cases.risk.norm_ratio / n_cases  # A variance times its alpha.
     fixed = {name: unit / alpha for name, alpha in _given_alphas(terms, plan, q).items()}
     tuner, sketch = _Tuner(plan, fixed, report), _sketch(cases)
@@ -81,7 +84,7 @@ def fit(
         design, coef = layout.design(plan.max_memory), None
         if sketch is not None:
             rough = tuner.tune(design, sketch, None)
-            coef, gain = rough.coef, n_cases / sketch.weights.sum()
+            coef, gain = rough.coef, n_cases / sketch.total
             sharper = rough.quadratic._replace(hessian=gain * rough.quadratic.hessian)
             if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
                 continue
@@ -128,8 +131,9 @@ class _Tuner:
         self._hints: dict[str, Array] = {}
 
     def tune(self, design: Design, cases: Cases, coef: Array | None) -> Posterior:
-        plan, rows = self._plan, Rows(design, cases.X, self._plan.max_memory // 2)
-        likelihood = Likelihood(rows, cases.risk, cases.responses, cases.weights)
+        plan, is_revisited = self._plan, cases.is_local and not cases.risk.is_quadratic
+        rows = Rows(design, cases.blocks, cases.n_rows, is_revisited * plan.max_memory // 2)
+        likelihood = Likelihood(rows, cases.risk, cases.total)
         self.smoother = smoother = Smoother(likelihood, plan.tol, plan.max_iter, self._report)
         self.groups = groups = Groups(
             design, likelihood.q, by_class=plan.by_class, shrinks_lines=plan.select
@@ -144,16 +148,17 @@ class _Tuner:
 
 def _sketch(cases: Cases) -> Cases | None:
     """A few of many rows, for cheap early passes. Least squares needs only one pass."""
-    stride = min(len(cases.X) // _SKETCH_ROWS, 16)
+    stride, sample = min(cases.n_rows // _SKETCH_ROWS, 16), cases.sample
     if stride < 4 or cases.risk.is_quadratic:
         return None
-    rows = np.sort(np.random.default_rng(0).integers(len(cases.X), size=len(cases.X) // stride))
-    rows = rows[np.diff(rows, prepend=-1) > 0]
-    if np.bincount(cases.responses[rows], minlength=cases.responses.max() + 1).min() < 100:
+    if (count := cases.n_rows // stride) < len(sample.y) // 2:
+        rows = np.sort(np.random.default_rng(0).integers(len(sample.y), size=count))
+        sample = sample.take(rows[np.diff(rows, prepend=-1) > 0])
+    if np.bincount(sample.y, minlength=cases.sample.y.max() + 1).min() < 100:
         return None
-    return cases._replace(
-        X=cases.X[rows], responses=cases.responses[rows], weights=cases.weights[rows]
-    )
+    sample = sample._replace(positions=range(len(sample.y)))
+    total = float(sample.weights.sum())
+    return Cases(in_blocks(sample), sample, len(sample.y), total, True, cases.copies, cases.risk)
 
 
 def _conclude(
@@ -175,7 +180,7 @@ def _constant(design: Design, cases: Cases) -> Array:
     """The coefficients of the best constant."""
     code, coef = cases.risk.code, np.zeros((cases.risk.code.shape[1], design.n_features))
     if not cases.risk.is_quadratic:
-        logs = np.log(np.bincount(cases.responses, cases.weights))
+        logs = np.log(np.bincount(cases.sample.y, cases.sample.weights))
         coded = code if len(code) > 1 else np.array([[0.0], [1.0]])
         coef[:, 0] = np.linalg.solve(np.column_stack([coded, np.ones(len(coded))]), logs)[:-1]
     return coef.ravel()

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from polymargin.anova.design import Rows
+from polymargin.anova.design import Rows, in_blocks
 from polymargin.anova.likelihood import Likelihood
 from polymargin.anova.smoother import Smoother
 from polymargin.anova.smoothing import Prior
 from polymargin.anova.surface import Surface
 from polymargin.arrays import Array
+from polymargin.blocks import Block
 from polymargin.risks import Expansion, Risk, Rounding
 from polymargin.risks.base import row_sums
 
@@ -42,7 +43,8 @@ def importances(surface: Surface, precisions: Array, risk: Risk, X: Array, weigh
     """
     design, n_cases = surface.design, weights.sum()
     divergence = _Divergence(risk, risk.margins(surface(X)))
-    likelihood = Likelihood(Rows(design, X, 2**28), divergence, np.arange(len(X)), weights)
+    blocks = in_blocks(Block(X, np.arange(len(X)), weights, range(len(X))))
+    likelihood = Likelihood(Rows(design, blocks, len(X), 2**28), divergence, float(n_cases))
     smoother = Smoother(likelihood, 1e-3, 100, lambda _: None)
 
     def distance(is_gone: list[bool]) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from polymargin.anova.design import Rows
 from polymargin.anova.runs import Runs
 from polymargin.arrays import Array
+from polymargin.blocks import Block
 from polymargin.risks import Risk, Rounding
 
 
@@ -32,22 +33,16 @@ class Local(NamedTuple):
     bends: Array
 
 
-class Likelihood:
-    def __init__(self, rows: Rows, risk: Risk, responses: Array, weights: Array) -> None:
-        self.rows, self.design, self.risk = rows, rows.design, risk
-        self.responses, self.weights, self.n_cases = responses, weights, float(weights.sum())
-        self.q = risk.code.shape[1]
+class Pointwise:
+    """What is computed at each row. It holds no rows, so tasks can take it to them."""
+
+    def __init__(self, risk: Risk) -> None:
+        self.risk, self.q = risk, risk.code.shape[1]
         self._pairs = np.triu_indices(self.q)
 
-    def raw(self, coef: Array) -> Array:
-        return self.design.to_raw(coef.reshape(self.q, -1))
-
-    def flat(self, raw: Array) -> Array:
-        return self.design.from_raw(raw).ravel()
-
-    def local(self, f: Array, rows: slice) -> Local:
+    def local(self, f: Array, responses: Array) -> Local:
         risk = self.risk
-        expansion = risk.expand(risk.margins(f), self.responses[rows], Rounding(1.0))
+        expansion = risk.expand(risk.margins(f), responses, Rounding(1.0))
         bends = expansion.curvature.blocks(risk.code).transpose(1, 2, 0)
         return Local(f.T, expansion.values, np.dot(risk.code.T, expansion.gradient.T), bends)
 
@@ -59,17 +54,6 @@ class Likelihood:
         blocks, (first, second) = np.empty((self.q, self.q, len(runs.starts))), self._pairs
         blocks[first, second] = blocks[second, first] = runs.forms(raw_matrices)
         return blocks
-
-    def expand(self, coef: Array) -> Quadratic:
-        raw = self.raw(coef)
-
-        def sums(runs: Runs, rows: slice) -> tuple[Array, ...]:
-            local, weights = self.local(runs.matvec(raw), rows), self.weights[rows]
-            gradient = runs.rmatvec((weights * local.slopes).T)
-            return weights @ local.values, gradient, self.half_grams(runs, weights * local.bends)
-
-        value, gradient, halves = self.rows.total(sums)
-        return Quadratic(coef, value, self.flat(gradient), self.design.matrix(halves, self.q))
 
     def twist(self, f: Array, blocks: Array) -> Array:
         """The slopes in f of tr(block·D) at each row, where D is the multinomial's curvature."""
@@ -85,3 +69,27 @@ class Likelihood:
         )
         pulls = chances * (own / 2 - code @ np.sum(blocks * (code.T @ chances), axis=1))
         return np.asarray(code.T @ (pulls - chances * pulls.sum(axis=0)))
+
+
+class Likelihood:
+    def __init__(self, rows: Rows, risk: Risk, n_cases: float) -> None:
+        self.rows, self.design, self.risk, self.n_cases = rows, rows.design, risk, n_cases
+        self.pointwise, self.q = Pointwise(risk), risk.code.shape[1]
+
+    def raw(self, coef: Array) -> Array:
+        return self.design.to_raw(coef.reshape(self.q, -1))
+
+    def flat(self, raw: Array) -> Array:
+        return self.design.from_raw(raw).ravel()
+
+    def expand(self, coef: Array) -> Quadratic:
+        raw, pointwise = self.raw(coef), self.pointwise
+
+        def sums(runs: Runs, block: Block) -> tuple[Array, ...]:
+            local, weights = pointwise.local(runs.matvec(raw), block.y), block.weights
+            gradient = runs.rmatvec((weights * local.slopes).T)
+            halves = pointwise.half_grams(runs, weights * local.bends)
+            return weights @ local.values, gradient, halves
+
+        value, gradient, halves = self.rows.total(sums)
+        return Quadratic(coef, value, self.flat(gradient), self.design.matrix(halves, self.q))

@@ -9,6 +9,7 @@ import numpy as np
 from polymargin import kernels, tables
 from polymargin.anova import axes
 from polymargin.anova.formula import Factor
+from polymargin.anova.survey import Survey
 from polymargin.arrays import Array
 from polymargin.kernels import splines
 from polymargin.scaling import Scaling
@@ -137,11 +138,10 @@ class Levels(Variable):
         return axes.Axis(np.empty((self.n_levels, 0)), vectors[:, 1:] * np.sqrt(sizes[1:]))
 
 
-def learn(
-    factor: Factor, column: int, columns: tables.Columns, X: Array, weights: Array, distinct: Array
-) -> Variable:
+def learn(factor: Factor, column: int, columns: tables.Columns, survey: Survey) -> Variable:
     """The variable that a factor of the formula stands for. The column must vary."""
     function, place = factor.function, (column, factor.name, factor.label)
+    distinct, (X, _, weights, *_) = survey.distinct[column], survey.rows
     if (levels := columns.levels[column]) is not None:
         if function not in (None, "nominal", "ordinal"):
             raise ValueError(
@@ -156,7 +156,7 @@ def learn(
         # A missing level has no place in an order.
         return Levels(*place, len(levels), is_ordered and None not in levels)
     if function == "linear" or (function is None and len(distinct) == 2):
-        moments = Scaling.learn(X, weights, np.array([column]), standardize=True, centre=True)
+        moments = Scaling.learn(X, weights, np.array([column]), True, True, survey.moments)
         spread = np.ptp(distinct) / 2 if len(distinct) == 2 else 1 / (moments.factor[0] or 1)
         return Line(*place, moments.mean[0], spread)
     if function == "periodic":

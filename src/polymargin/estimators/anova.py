@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from polymargin import parts, threads
@@ -14,7 +13,7 @@ from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.calibration import by_class
 from polymargin.estimators import progress, validation
-from polymargin.estimators.base import Estimator
+from polymargin.estimators.base import Estimator, Regressor
 from polymargin.estimators.classifier import Classifier
 from polymargin.estimators.manual import documented
 
@@ -48,7 +47,7 @@ class AnovaEstimator(Estimator, ABC):
     _criteria: tuple[str, ...]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a data frame, or to an array, whose columns are then named x0, x1, …"""
+        """Fit to a frame or an array, in memory or in Dask. An array's columns are x0, x1, …"""
         rules = _RULES | {"tuning": validation.one_of("auto", "reml", *self._criteria)}
         validation.check_parameters(vars(self), rules)
         from polymargin.estimators import anova_study  # It imports Numba, which is slow.
@@ -217,7 +216,7 @@ class AnovaClassifier(Classifier, AnovaEstimator):
 
 
 @documented
-class AnovaRegressor(RegressorMixin, AnovaEstimator):
+class AnovaRegressor(Regressor, AnovaEstimator):
     """Penalised least squares with a sum of smooth effects and their interactions.
 
     Parameters
@@ -261,10 +260,6 @@ class AnovaRegressor(RegressorMixin, AnovaEstimator):
         self.max_memory = max_memory
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def predict(self, X: Any) -> Array:
-        """f at each row."""
-        return self._outputs(X)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Estimate:
         """f with its interval, which is for the mean and not for a new observation."""

@@ -1,91 +1,193 @@
 """From a formula and the caller's rows to an `AnovaModel`. Importing this imports Numba."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymargin import memory, tables
+from polymargin import memory, tables, threads
 from polymargin.anova import fitting, formula, variables
 from polymargin.anova.coverage import Coverage
+from polymargin.anova.design import in_blocks
 from polymargin.anova.model import AnovaModel
-from polymargin.arrays import Array, dense
+from polymargin.anova.survey import Survey, filled
+from polymargin.arrays import Array, dense, is_large_array
+from polymargin.blocks import Block
 from polymargin.calibration import Calibration
-from polymargin.estimators import validation
+from polymargin.estimators import inputs, validation
+from polymargin.estimators.pooling import Source
 from polymargin.methods import Likelihood
 from polymargin.risks import Risk, SquaredError
 from polymargin.rule import Rule
-from polymargin.sample import row_keys, typical_weight
 from polymargin.scaling import Scaling
 from polymargin.stakes import Stakes
 
 _KEPT_ROWS = 5000
+# The most that y and the weights take while they are checked, and what they take afterwards.
+_PEAK_ROW_BYTES, _ROW_BYTES = 36, 16
+_POOL_COPIES, _BLOCK_BYTES = 6, 2**24
+
+Terms = list[tuple[formula.Factor, ...]]
+
+
+class _Given(NamedTuple):
+    """The caller's rows, checked. Blocks have a column for each of those that the terms use."""
+
+    terms: Terms
+    source: Source
+    whole: Block | None = None  # The rows of positive weight, if they are few.
+    is_local: bool = True
+    n_bytes: int = 0  # What they take, besides the caller's own arrays.
 
 
 def train(
     parameters: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, report: Callable[[str], None]
 ) -> AnovaModel:
     """A regressor is told by having no `class_weight`."""
-    table, terms = _read(X, parameters["formula"])
-    is_regression = "class_weight" not in parameters
-    outcomes = validation.outcomes(
-        y, sample_weight, parameters.get("class_weight"), table.shape[0], is_regression
-    )
-    names = (
-        tuple(table) if isinstance(table, tables.Table) else tables.default_names(table.shape[1])
-    )
+    plan = _plan(parameters, is_regression := "class_weight" not in parameters)
+    read = _from_dask if tables.is_dask(X) else _from_memory
+    given = read(parameters, plan.max_memory, X, y=y, sample_weight=sample_weight)
+    terms, source, columns = given.terms, given.source, given.source.columns
+    classes = None if is_regression else _Classes(source, parameters)
+    survey, n_bytes = _survey(given, plan.max_memory)
+    reading = classes or _Regression(survey)
+    names = columns.names or tables.default_names(len(columns.levels))
     factors = {factor: names.index(factor.name) for term in terms for factor in term}
-    as_levels = {i for f, i in factors.items() if f.function in ("nominal", "ordinal")}
-    is_used = outcomes.weights > 0
-    rows: Any = slice(None) if is_used.all() else is_used
-    columns = tables.Columns.learn(table, is_used, parameters["missing"] == "impute", as_levels)
-    matrix, weights = columns.codes(table, "this estimator", rows), outcomes.weights[rows]
-    fill = np.full(len(names), np.nan)
-    if columns.allows_missing:
-        means = Scaling.learn(matrix, weights, None, standardize=False, centre=False).mean
-        fill = np.where([levels is None for levels in columns.levels], means, np.nan)
-        matrix = np.where(np.isnan(matrix), fill, matrix)
-    distinct = {index: np.unique(matrix[:, index]) for index in range(len(names))}
     learnt = {
-        factor: variables.learn(factor, index, columns, matrix, weights, distinct[index])
+        factor: variables.learn(factor, index, columns, survey)
         for factor, index in factors.items()
-        if len(distinct[index]) > 1
+        if len(survey.distinct[index]) > 1
     }
-    low, high = np.array([values[[0, -1]] for values in distinct.values()]).T
-
-    reading = _Regression(outcomes, rows) if is_regression else _Classes(outcomes, rows, parameters)
-    keys = row_keys(matrix)
-    typical, copies = typical_weight(keys, reading.responses, weights)
-    cases = fitting.Cases(matrix, reading.responses, weights / typical, copies, reading.risk)
     # A column that never varies has no effect, and nor has a term that uses it.
-    varying = [tuple(map(learnt.get, term)) for term in terms if learnt.keys() >= set(term)]
-    plan = _plan(parameters, is_regression)
-    surface, evidence = fitting.fit(varying, distinct, cases, plan, report)  # type: ignore[arg-type]
-    kept = _spread_out(keys)
-    kept_weights = cases.weights[kept] * (cases.weights.sum() / cases.weights[kept].sum())
+    varying: Any = [tuple(map(learnt.get, term)) for term in terms if learnt.keys() >= set(term)]
+    cases, plan = (
+        _cases(given, survey, reading),
+        replace(plan, max_memory=plan.max_memory - n_bytes),
+    )
+    surface, evidence = fitting.fit(varying, survey.distinct, cases, plan, report)
     return AnovaModel(
         columns,
-        fill,
+        survey.fill,
         {":".join(f.label for f in term): tuple(factors[f] for f in term) for term in terms},
         surface,
         reading.readout,
         reading.intercept,
         reading.rule,
         reading.reference,
-        Coverage(matrix[kept], kept_weights, low, high),
+        _coverage(survey, cases),
         evidence,
-        len(matrix),
+        survey.n_rows,
     )
 
 
-def _read(X: Any, text: str | None) -> tuple[Any, list[tuple[formula.Factor, ...]]]:
-    """Columns that the formula leaves out are never looked at."""
-    if (names := tables.names_of(X)) is None:
-        matrix = dense(tables.read(X))
-        return matrix, formula.parse(text, tables.default_names(matrix.shape[1]))
-    terms = formula.parse(text, names) if names else []
-    used = {factor.name for term in terms for factor in term}
-    return tables.read(X, used, is_training=True), terms
+def _from_memory(
+    parameters: Mapping[str, Any],
+    max_memory: int,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    names: list[str] | None = None,
+) -> _Given:
+    """`names` are those that the formula may use, if X has only those that it does use."""
+    if (names := names or tables.names_of(X)) is None:
+        table: Any = np.asarray(X) if is_large_array(X) else dense(tables.read(X))
+        terms = formula.parse(parameters["formula"], tables.default_names(table.shape[1]))
+    else:  # Columns that the formula leaves out are never looked at.
+        terms = formula.parse(parameters["formula"], names) if names else []
+        table = tables.read(X, _used(terms), is_training=True)
+    (n_rows, width), is_frame = table.shape, isinstance(table, tables.Table)
+    is_many = n_rows > inputs.POOL_ROWS and parameters["n_basis"] != "all"
+    n_bytes = 16 * n_rows * width * is_frame
+    if is_many:
+        needed = n_bytes + _PEAK_ROW_BYTES * n_rows
+        memory.require(needed, max_memory, "Reading the rows", "give them as a Dask collection")
+    is_regression = "class_weight" not in parameters
+    outcomes = validation.outcomes(
+        y, sample_weight, parameters.get("class_weight"), n_rows, is_regression
+    )
+    as_levels = _as_levels(terms, tuple(table) if is_frame else tables.default_names(width))
+    is_used = outcomes.weights > 0
+    columns = tables.Columns.learn(table, is_used, parameters["missing"] == "impute", as_levels)
+    responses = outcomes.codes if outcomes.targets is None else outcomes.targets
+    rows = Block(table, responses, outcomes.weights, range(n_rows))
+    if is_many and not is_frame:
+        columns.check(table, "this estimator")
+        blocks = in_blocks(rows).map(partial(_coded, columns))
+    else:
+        with tables.expecting_unseen_levels():
+            blocks = in_blocks(rows := _coded(columns, rows))
+    totals = np.bincount(outcomes.codes, rows.weights)
+    source = Source(blocks, columns, outcomes.classes, totals, outcomes.class_weights)
+    if is_many:
+        return _Given(terms, source, n_bytes=n_bytes + _ROW_BYTES * n_rows)
+    return _Given(terms, source, rows.weighed())
+
+
+def _from_dask(parameters: Mapping[str, Any], max_memory: int, X: Any, **given: Any) -> _Given:
+    from polymargin import cluster
+    from polymargin.estimators import census
+
+    names = tables.names_of(X._meta) if X.ndim == 2 else None
+    terms = formula.parse(parameters["formula"], names) if names else []
+    rows = cluster.Partitions(X, _used(terms) if names else None, **given)
+    if rows.n_rows <= inputs.POOL_ROWS:
+        whole = census.collected(rows, max_memory)
+        return _from_memory(parameters, max_memory, whole.X, **whole.given, names=names)
+    census.refuse("n_basis='all'" if parameters["n_basis"] == "all" else None, rows)
+    if names is None:
+        terms = formula.parse(parameters["formula"], tables.default_names(rows.width))
+    source = census.source(
+        rows,
+        _as_levels(terms, tables.names_of(rows.template) or tables.default_names(rows.width)),
+        allows_missing=parameters["missing"] == "impute",
+        is_regression="class_weight" not in parameters,
+        class_weight=parameters.get("class_weight"),
+    )
+    return _Given(terms, source, is_local=False)
+
+
+def _used(terms: Terms) -> set[str]:
+    return {factor.name for term in terms for factor in term}
+
+
+def _as_levels(terms: Terms, names: Sequence[str]) -> set[int]:
+    factors = (factor for term in terms for factor in term)
+    return {names.index(f.name) for f in factors if f.function in ("nominal", "ordinal")}
+
+
+def _coded(columns: tables.Columns, block: Block) -> Block:
+    return block._replace(X=columns.codes(block.X, "this estimator"))
+
+
+def _survey(given: _Given, max_memory: int) -> tuple[Survey, int]:
+    """And the bytes that it, the rows and the blocks in hand will take."""
+    source, columns = given.source, given.source.columns
+    may_lack = np.array([levels is None and columns.allows_missing for levels in columns.levels])
+    if given.whole is not None:
+        return Survey.of_rows(given.whole, may_lack), 0
+    width = len(may_lack) + 4
+    size = min(inputs.POOL_ROWS // 2, max(2**23 // width, 2**14))
+    n_bytes = given.n_bytes + 8 * _POOL_COPIES * size * width + threads.count() * _BLOCK_BYTES
+    memory.require(n_bytes + 2**22, max_memory, "The rows and their pool", "use fewer columns")
+    return Survey.of_blocks(source.blocks, source.totals, may_lack, size), n_bytes
+
+
+def _cases(given: _Given, survey: Survey, reading: "_Regression | _Classes") -> fitting.Cases:
+    convert = partial(_as_cases, reading.responses, survey.typical)
+    sample = convert(survey.rows)._replace(positions=range(len(survey.keys)))
+    if given.whole is not None:
+        blocks, total = in_blocks(sample), sample.weights.sum()
+    else:
+        blocks = given.source.blocks.map(partial(filled, survey.fill)).map(convert)
+        total = given.source.totals.sum() / survey.typical
+    facts = survey.n_rows, float(total), given.is_local, survey.copies
+    return fitting.Cases(blocks, sample, *facts, reading.risk)
+
+
+def _as_cases(responses: Callable[[Array], Array], typical: float, block: Block) -> Block:
+    return block._replace(y=responses(block.y), weights=block.weights / typical)
 
 
 def _plan(parameters: Mapping[str, Any], is_regression: bool) -> fitting.Plan:
@@ -103,12 +205,14 @@ def _plan(parameters: Mapping[str, Any], is_regression: bool) -> fitting.Plan:
     )
 
 
-def _spread_out(keys: Array) -> Array:
-    """Some rows, drawn by chance but not by their order."""
-    if len(keys) <= _KEPT_ROWS:
-        return np.arange(len(keys))
-    ranks = np.linspace(0, len(keys) - 1, _KEPT_ROWS).astype(int)
-    return np.asarray(np.argsort(keys)[ranks])
+def _coverage(survey: Survey, cases: fitting.Cases) -> Coverage:
+    """It keeps some rows, drawn by chance but not by their order."""
+    kept = np.arange(len(survey.keys))
+    if len(kept) > _KEPT_ROWS:
+        kept = np.argsort(survey.keys)[np.linspace(0, len(kept) - 1, _KEPT_ROWS).astype(int)]
+    X, _, weights, *_ = cases.sample.take(kept)
+    low, high = np.array([values[[0, -1]] for values in survey.distinct.values()]).T
+    return Coverage(X, weights * (cases.total / weights.sum()), low, high)
 
 
 class _Regression:
@@ -117,30 +221,30 @@ class _Regression:
     risk: Risk = SquaredError()
     rule, reference = None, None
 
-    def __init__(self, outcomes: validation.Outcomes, rows: Any) -> None:
-        assert outcomes.targets is not None
-        targets = outcomes.targets[rows, None]
-        scaling = Scaling.learn(
-            targets, outcomes.weights[rows], None, standardize=True, centre=True
+    def __init__(self, survey: Survey) -> None:
+        _, targets, weights, *_ = survey.rows
+        self._scaling = Scaling.learn(
+            targets[:, None], weights, None, True, True, survey.target_moments
         )
-        self.responses, self.intercept = scaling.apply(targets)[:, 0], scaling.mean
-        self.readout = np.array([[1 / (scaling.factor[0] or 1)]])
+        self.intercept = self._scaling.mean
+        self.readout = np.array([[1 / (self._scaling.factor[0] or 1)]])
+
+    def responses(self, targets: Array) -> Array:
+        return np.asarray(self._scaling.apply(targets[:, None])[:, 0])
 
 
 class _Classes:
     """Class weights move only the decision, so that the fit stays one of the population."""
 
-    def __init__(
-        self, outcomes: validation.Outcomes, rows: Any, parameters: Mapping[str, Any]
-    ) -> None:
-        classes, is_present = outcomes.classes, outcomes.class_weights > 0
+    def __init__(self, source: Source, parameters: Mapping[str, Any]) -> None:
+        classes, is_present = source.classes, source.class_weights > 0
         Stakes.of(parameters["costs"], parameters["priors"], classes)
-        shares, present = outcomes.shares, classes[is_present]
+        shares, present = source.totals / source.totals.sum(), classes[is_present]
         label = parameters["reference"]
         if label is None and (parameters["by_class"] or len(classes) == 2):
             label = classes.tolist()[shares.argmax()]
         self.risk = Likelihood(label).risk(present, 1 - np.eye(len(present)))
-        self.responses = (np.cumsum(is_present) - 1)[outcomes.codes[rows]]
+        self.responses = (np.cumsum(is_present) - 1).take
         self.reference = int(shares.argmax()) if label is None else classes.tolist().index(label)
         self.readout, self.intercept = np.ones((1, 1)), np.zeros(1)
         if len(classes) == 2:
@@ -151,4 +255,4 @@ class _Classes:
             self.readout = (code - code[self.reference]) * is_present[:, None]
             self.intercept = np.where(is_present, 0, -np.inf)
         calibration = Calibration(0.5 if len(classes) == 2 else 1.0, np.zeros(len(classes)))
-        self.rule = Rule(classes, outcomes.class_weights, shares, None, None, calibration)
+        self.rule = Rule(classes, source.class_weights, shares, None, None, calibration)

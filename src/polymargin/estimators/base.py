@@ -1,15 +1,22 @@
 """What the estimators share: those with a fitted model of their own, and those that wrap one."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
-from polymargin import threads
+from polymargin import tables, threads
 from polymargin.arrays import Array
 from polymargin.tables import Columns
+
+if TYPE_CHECKING:
+    from polymargin.cluster import Partitions
 
 
 def forget(estimator: BaseEstimator) -> None:
@@ -26,6 +33,11 @@ def publish_columns(estimator: Any, columns: Columns) -> None:
 
 class Wrapper(BaseEstimator):
     """Gives new rows to a fitted `estimator_`, and so takes the columns that it does."""
+
+    def _admit(self, X: Any) -> None:
+        """A lazy answer would be computed whole by the steps that follow it here."""
+        check_is_fitted(self)
+        tables.refuse_lazy(X)
 
     def _wrap(self, estimator: Any) -> None:
         forget(self)
@@ -58,6 +70,30 @@ class Estimator(BaseEstimator):
         with self._threads():
             return self._fitted().outputs(X, type(self).__name__)
 
+    def _answers(self, X: Any, finish: Callable[..., Array], *arguments: Any) -> Array:
+        """`finish(self, outputs, *arguments)`, which for a Dask collection is a lazy array."""
+        if not tables.is_dask(X):
+            return finish(self, self._outputs(X), *arguments)
+        from polymargin import cluster
+
+        names, n_classes = self._fitted().columns.names, len(getattr(self, "classes_", ()))
+        if any(map(tables.is_dask, arguments)):
+            raise TypeError("Costs and priors cannot be Dask collections.")
+        example = finish(self, np.zeros((1, n_classes if n_classes > 2 else 1)), *arguments)
+        answer = partial(_answers, self._for_workers(), finish, arguments)
+        return cluster.lazily(answer, X, names, example)
+
+    def _for_workers(self) -> Self:
+        """A copy that takes one thread, and that a later fit leaves as it is."""
+        twin = copy(self)
+        twin._threads = partial(threads.limit, 1)  # type: ignore[method-assign]
+        return twin
+
+    def _partitions(self, X: Any, y: Any, sample_weight: Any) -> "Partitions":
+        from polymargin.cluster import Partitions
+
+        return Partitions(X, self._fitted().columns.names, y=y, sample_weight=sample_weight)
+
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
@@ -79,3 +115,26 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.sparse = self.missing == "impute", True
         return tags
+
+
+def _answers(
+    estimator: Estimator, finish: Callable[..., Array], arguments: tuple[Any, ...], X: Any
+) -> Array:
+    return estimator._answers(X, finish, *arguments)
+
+
+class Regressor(RegressorMixin, Estimator):
+    def predict(self, X: Any) -> Array:
+        """f at each row."""
+        return self._answers(X, Regressor._values)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        if not tables.is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        from polymargin.estimators import census
+
+        return census.r_squared(self._for_workers(), self._partitions(X, y, sample_weight))
+
+    def _values(self, outputs: Array) -> Array:
+        return outputs[:, 0]

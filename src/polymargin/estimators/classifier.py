@@ -7,6 +7,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from polymargin import tables
 from polymargin.arrays import Array
 from polymargin.calibration import by_class
 from polymargin.estimators import validation
@@ -33,29 +34,32 @@ class Classifier(ClassifierMixin, Estimator):
 
     def margins(self, X: Any) -> Array:
         """The k margins of each row: (−f, f) for two classes."""
-        return by_class(self._outputs(X))
+        return self._answers(X, _margins)
 
     def decision_function(self, X: Any, costs: Any = None, priors: Any = None) -> Array:
         """The score behind `predict`: margins, calibrated ones, or minus the expected costs."""
-        margins = self.margins(X)
-        return self._rule().decision(margins, self._stakes(len(margins), costs, priors))
+        return self._answers(X, _decisions, costs, priors)
 
     def predict(self, X: Any, costs: Any = None, priors: Any = None) -> Array:
         """The likeliest class or, with costs, the cheapest."""
-        return self._predictions(self.margins(X), costs, priors)
+        return self._answers(X, _predictions, costs, priors)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, priors: Any = None) -> Array:
         """The probability of each class, in the population that `priors` describe."""
-        return self._probabilities(self.margins(X), priors)
+        return self._answers(X, _probabilities, priors)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, priors: Any = None) -> Array:
         """The logarithm of `predict_proba`."""
-        return np.asarray(log_softmax(self._log_odds(self.margins(X), priors), axis=1))
+        return self._answers(X, _log_probabilities, priors)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, for labels of any type that `fit` takes."""
+        if tables.is_dask(X):
+            from polymargin.estimators import census
+
+            return census.accuracy(self._for_workers(), self._partitions(X, y, sample_weight))
         predicted = np.searchsorted(self._rule().classes, self.predict(X))
         return validation.accuracy(self.classes_, predicted, y, sample_weight)
 
@@ -86,3 +90,23 @@ class Classifier(ClassifierMixin, Estimator):
     def _adopt(self, model: Any) -> None:
         super()._adopt(model)
         self.classes_ = self._rule().classes
+
+
+def _margins(_: Classifier, outputs: Array) -> Array:
+    return by_class(outputs)
+
+
+def _decisions(model: Classifier, outputs: Array, costs: Any, priors: Any) -> Array:
+    return model._rule().decision(by_class(outputs), model._stakes(len(outputs), costs, priors))
+
+
+def _predictions(model: Classifier, outputs: Array, costs: Any, priors: Any) -> Array:
+    return model._predictions(by_class(outputs), costs, priors)
+
+
+def _probabilities(model: Classifier, outputs: Array, priors: Any) -> Array:
+    return model._probabilities(by_class(outputs), priors)
+
+
+def _log_probabilities(model: Classifier, outputs: Array, priors: Any) -> Array:
+    return np.asarray(log_softmax(model._log_odds(by_class(outputs), priors), axis=1))

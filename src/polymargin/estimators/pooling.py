@@ -1,5 +1,6 @@
 """Data too large to copy: a pool of rows to tune on, and blocks for the last fit to pass over."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +9,6 @@ import numpy as np
 from polymargin import pool, scaling, tables
 from polymargin.arrays import Array
 from polymargin.blocks import Block, Blocks, LocalBlocks
-from polymargin.estimators import validation
 from polymargin.estimators.inputs import Data, Population, Recipe
 from polymargin.stakes import Stakes
 
@@ -24,29 +24,33 @@ class Source:
     blocks: Blocks
     columns: tables.Columns
     classes: Array  # For regression, one zero.
-    totals: Array  # Each class's weight.
+    totals: Array  # Each class's weight, which is zero if its `class_weights` is.
+    class_weights: Array
+    groups_at: Callable[[Array], Array] | None = None  # Given ascending positions.
 
     @classmethod
     def of(cls, data: Data) -> "Source":
         y = data.codes if data.targets is None else data.targets
-        blocks = LocalBlocks(Block(data.X, y, data.weights, range(len(y)))).map(_in_float64)
-        return cls(blocks, data.columns, data.classes, np.bincount(data.codes, data.weights))
+        blocks = LocalBlocks(Block(data.X, y, data.weights, range(len(y)))).map(in_float64)
+        totals, groups = np.bincount(data.codes, data.weights), data.groups
+        return cls(
+            blocks,
+            data.columns,
+            data.classes,
+            totals,
+            data.class_weights,
+            None if groups is None else groups.take,
+        )
 
 
-def _in_float64(block: Block) -> Block:
+def in_float64(block: Block) -> Block:
     return block._replace(X=np.asarray(block.X, np.float64))
 
 
-def pooled(recipe: Recipe, source: Source, given: Data | None = None) -> Data:
-    """The pool as data. `given` is the whole, if it is in this process."""
+def pooled(recipe: Recipe, source: Source) -> Data:
+    """The pool as data."""
     classes, totals, is_regression = source.classes, source.totals, recipe.method.is_regression
-    class_weights = np.ones(1)
-    if given is not None:
-        class_weights = given.class_weights
-    elif not is_regression:
-        class_weights = validation.class_weights(
-            recipe.class_weight, classes, np.arange(len(classes)), totals
-        )
+    class_weights = source.class_weights
     width = len(source.columns.is_indicator)
     size = recipe.pool_size(width)
     if recipe.is_linear and not (
@@ -76,7 +80,7 @@ def pooled(recipe: Recipe, source: Source, given: Data | None = None) -> Data:
         source.columns,
         rows.X,
         Stakes.of(recipe.costs, recipe.priors, classes),
-        None if given is None or given.groups is None else given.groups[rows.positions],
+        None if source.groups_at is None else source.groups_at(rows.positions),
         None,
         population,
     )

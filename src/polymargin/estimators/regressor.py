@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sklearn.base import RegressorMixin
-
-from polymargin.arrays import Array
+from polymargin.estimators.base import Regressor
 from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.manual import documented
 from polymargin.methods import Regression
@@ -14,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @documented
-class KernelRegressor(RegressorMixin, KernelEstimator):
+class KernelRegressor(Regressor, KernelEstimator):
     """Kernel ridge regression and smoothing splines, with a free intercept, which tunes itself.
 
     It minimises the weighted mean of (y − f)² plus alpha·½‖h‖², so alpha is twice Wahba's λ.
@@ -69,10 +67,6 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def predict(self, X: Any) -> Array:
-        """f at each row."""
-        return self._outputs(X)[:, 0]
 
     def _method(self) -> Regression:
         return Regression()

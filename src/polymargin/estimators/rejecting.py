@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from polymargin import parts, tables
 from polymargin.arrays import Array
@@ -158,13 +157,13 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
     @_delegates("predict_proba")
     def predict_proba(self, X: Any) -> Array:
         """The estimator's probabilities of the known classes, for rejected rows too."""
-        check_is_fitted(self)
+        self._admit(X)
         return np.asarray(self.estimator_.predict_proba(X))
 
     @_delegates("decision_function")
     def decision_function(self, X: Any) -> Array:
         """The estimator's scores."""
-        check_is_fitted(self)
+        self._admit(X)
         return np.asarray(self.estimator_.decision_function(X))
 
     def _template(self) -> Any:
@@ -200,7 +199,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
         self.held_out_strength_ = reference.own_strength
 
     def _judge(self, X: Any) -> tuple[Array, Array]:
-        check_is_fitted(self)
+        self._admit(X)
         predicted, *kinds = doubts.weakness(self.estimator_, X, self.classes_)
         if self._space is not None:
             kinds.append(self._space.remoteness(X, predicted))

@@ -27,7 +27,7 @@ def train(
     if isinstance(data, Source):
         data = pooled(recipe, data)
     elif data.needs_pool(recipe):
-        data = pooled(recipe, Source.of(data), data)
+        data = pooled(recipe, Source.of(data))
     study = Study(recipe, data)
     task, (outcome, criterion) = study.task, _choose(study, scorer, report)
     report("fitting")

@@ -140,12 +140,12 @@ class TreatmentRule(Wrapper):
 
     def predict(self, X: Any) -> Array:
         """The arm that the rule gives each patient."""
-        check_is_fitted(self)
+        self._admit(X)
         return np.asarray(self.arms_[self.estimator_.predict(X)])
 
     def margins(self, X: Any) -> Array:
         """A score for each arm, of which the rule gives the highest."""
-        check_is_fitted(self)
+        self._admit(X)
         return np.asarray(self.estimator_.margins(X))
 
     def value(

@@ -276,12 +276,16 @@ def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Arra
             "Fitting needs at least two classes, but the rows with positive weight have "
             f"{f'only one class, {listing(present)}' if len(present) else 'none'}."
         )
-    if len(present) > MOST_CLASSES:
+    check_class_count(len(present))
+    return np.asarray(by_class)
+
+
+def check_class_count(count: int) -> None:
+    if count > MOST_CLASSES:
         raise ValueError(
-            f"y has {len(present)} classes, and the limit is {MOST_CLASSES}. Is it a measurement "
+            f"y has {count} classes, and the limit is {MOST_CLASSES}. Is it a measurement "
             "or an identifier?"
         )
-    return np.asarray(by_class)
 
 
 def _check_weights(name: str, weights: Array) -> None:

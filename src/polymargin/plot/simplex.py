@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.patches import Arc, Wedge
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
+from polymargin import tables
 from polymargin.arrays import Array
 from polymargin.estimators import truth
 from polymargin.plot import canvas
@@ -47,6 +48,7 @@ class SimplexDisplay:
 
         The regions are those of the margins. Calibration and costs can move a prediction from them.
         """
+        tables.refuse_lazy(X)
         margins, classes = estimator.margins(X), estimator.classes_.tolist()
         if not np.isfinite(margins).all():
             raise ValueError("A class had no weight in the fit, and so has no vertex.")

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from polymargin import memory, threads
-from polymargin.arrays import Array, Matrix, dense, row_blocks
-from polymargin.tables.frames import Table, read
+from polymargin.arrays import Array, Matrix, row_blocks
+from polymargin.tables.frames import Table, read, split
+from polymargin.tables.tally import Tally
 from polymargin.tables.text import Text, listing, value_of
 
-MOST_LEVELS = 1000
 _TRUTHS = {"True": "1", "False": "0"}  # A column of booleans arrives as numbers.
 _MANY_CELLS = 2**24
 _EXPECTS_UNSEEN = ContextVar("expects_unseen", default=False)
@@ -58,17 +58,14 @@ class Columns:
         cls, data: Table | Matrix, rows: Array, allows_missing: bool, factors: Collection[int] = ()
     ) -> "Columns":
         """The columns of `data`, with the levels that occur in `rows`."""
-        names, orders = (tuple(data), data.orders) if isinstance(data, Table) else (None, {})
-        columns = _split(data) if names or factors else []
-        levels: list[Any] = [None] * data.shape[1]
-        numeric, ordered = {i for i in factors if columns[i].dtype != object}, set()
-        for index, column in enumerate(columns):
-            if column.dtype == object or index in numeric:
-                name, found = names[index] if names else index, Text.of(column[rows]).distinct()
-                order = found if index in numeric else orders.get(name)  # type: ignore[arg-type]
-                levels[index] = _levels(name, found, order)
-                ordered |= {index} if order else set()
-        return cls(names, tuple(levels), allows_missing, frozenset(numeric), frozenset(ordered))
+        return cls.of(Tally.of(data, rows, factors), allows_missing, factors)
+
+    @classmethod
+    def of(cls, tally: Tally, allows_missing: bool, factors: Collection[int] = ()) -> "Columns":
+        found = {index: tally.levels(index) for index in sorted({*tally.texts, *factors})}
+        levels = tuple(found[i][0] if i in found else None for i in range(tally.width))
+        ordered = frozenset(index for index, (_, is_ordered) in found.items() if is_ordered)
+        return cls(tally.names, levels, allows_missing, frozenset(factors) - tally.texts, ordered)
 
     @cached_property
     def widths(self) -> Array:
@@ -121,9 +118,12 @@ class Columns:
     def encode(self, data: Table | Matrix, owner: str) -> Matrix:
         """The matrix for `data`, whose columns are matched by name if both sides have names."""
         if not (isinstance(data, Table) or self._factors):
-            self._check_cells(data, owner)
+            self.check(data, owner)
             return data
-        codes = self.codes(data, owner)
+        return self.expanded(self.codes(data, owner))
+
+    def expanded(self, codes: Array) -> Array:
+        """The matrix for rows that have one column each."""
         if (n_cells := len(codes) * len(self.is_indicator)) > _MANY_CELLS:
             self._check_memory(8 * n_cells)
         matrix, factors = np.zeros((len(codes), len(self.is_indicator))), self._factors
@@ -158,11 +158,11 @@ class Columns:
                 raise ValueError(f"The data lack columns that the model needs: {listing(absent)}.")
             columns = [data[name] for name in self.names]
         else:
-            columns = _split(data)
+            columns = split(data)
         texts = {i: Text.of(column) for i, column in enumerate(columns) if column.dtype == object}
         for index, text in texts.items():
             columns[index] = text.numbers(np.nan if s is None else 0 for s in text.spellings)
-        self._check_cells((lines := np.array(columns, dtype=np.float64)).T, owner)
+        self.check((lines := np.array(columns, dtype=np.float64)).T, owner)
         lines = lines[:, rows]
         for index in sorted({*texts, *self._factors}):
             text = texts[index][rows] if index in texts else Text.of(lines[index])
@@ -174,7 +174,8 @@ class Columns:
         kept = tuple(names[p] for p in positions), tuple(self.levels[p] for p in positions)
         return Columns(*kept, self.allows_missing)
 
-    def _check_cells(self, matrix: Matrix, owner: str) -> None:
+    def check(self, matrix: Matrix, owner: str) -> None:
+        """Refuse a matrix of another width, or with cells that are not allowed."""
         width = matrix.shape[1]
         if self.names is None or width == len(self.names):  # Or no column has a name.
             self._check_finite(matrix)
@@ -223,19 +224,3 @@ class Columns:
 
 def _value(level: str | None) -> Any:
     return value_of(level and _TRUTHS.get(level, level))
-
-
-def _split(data: Table | Matrix) -> list[Any]:
-    return list(data.values() if isinstance(data, Table) else dense(data).T)
-
-
-def _levels(name: str | int, found: list[Any], order: list[Any] | None) -> tuple[str | None, ...]:
-    distinct = set(found)
-    if len(distinct) > MOST_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(distinct)} different levels; the limit is {MOST_LEVELS}. "
-            "Leave it out if it is an identifier, or convert it if it holds numbers."
-        )
-    if order is not None:
-        return tuple(level for level in dict.fromkeys([*order, None]) if level in distinct)
-    return tuple(sorted(distinct, key=lambda level: (level is None, level)))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, indexable
 
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array, Matrix, dense
 from polymargin.tables.text import Text, factorised, listing, spell
 
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
@@ -78,7 +78,7 @@ def by_rows(X: Any) -> Any:
     """X in a form that has a `shape` or a length, and that `take` can index."""
     if isinstance(X, Table):
         return X
-    _refuse_lazy(X)
+    refuse_lazy(X)
     return np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else indexable(X)[0]
 
 
@@ -95,14 +95,45 @@ def take(X: Any, rows: Array | slice) -> Any:
     return [X[position] for position in positions]
 
 
-def _refuse_lazy(X: Any) -> None:
+def split(data: Table | Matrix) -> list[Any]:
+    """Its columns."""
+    return list(data.values() if isinstance(data, Table) else dense(data).T)
+
+
+def flaws(data: Table | Array) -> Array:
+    """Two rows of zeros, but for NaN in each column that lacks a cell, and infinity likewise."""
+    found = np.zeros((2, data.shape[1]))
+    with np.errstate(all="ignore"):
+        if not isinstance(data, Table) and np.isfinite(data.sum()):
+            return found
+    for index, column in enumerate(split(data)):
+        is_text = isinstance(column, Text)
+        if None in column.distinct() if is_text else np.isnan(column).any():
+            found[0, index] = np.nan
+        if not is_text and np.isinf(column).any():
+            found[1, index] = np.inf
+    return found
+
+
+def is_dask(X: Any) -> bool:
+    """Told without importing Dask."""
+    return type(X).__module__.startswith("dask") and hasattr(X, "__dask_graph__")
+
+
+def refuse_lazy(X: Any) -> None:
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, which only MarginClassifier, LikelihoodClassifier, "
+            "KernelRegressor and the ANOVA models take, to fit, predict and score. If it fits in "
+            "memory, call compute() on it first."
+        )
     if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
         raise TypeError("X is a lazy frame: call collect() on it first.")
 
 
 def _named_frame(X: Any, wanted: set[str] | None) -> Any:
     """None for an array, or for the frame of numbers with numbered columns that pandas makes."""
-    _refuse_lazy(X)
+    refuse_lazy(X)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return None

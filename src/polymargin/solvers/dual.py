@@ -12,8 +12,8 @@ from polymargin.solvers.working_set import WorkingSet
 _FIRST_SIZE = 512
 # Rounds without progress before giving up on float32, and before giving up.
 _FLOAT32_PATIENCE, _PATIENCE = 4, 40
-# Larger blocks are hardly faster than more rounds with smaller ones.
-_LARGEST_BLOCKS = 2**31
+# Larger blocks are hardly faster than more rounds with smaller ones, least of all in a loose fit.
+_LARGEST_BLOCKS, _LARGEST_LOOSE_BLOCKS = 2**31, 2**29
 
 
 def solve(
@@ -49,7 +49,8 @@ class _Rounds:
         self._best_gap = self._ceiling = self._tolerance = np.inf
         first_size = int(_FIRST_SIZE * np.sqrt(point.h.shape[1]))  # More margins, smaller blocks.
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
-        self._capacity = min(3 * settings.max_memory // 4, _LARGEST_BLOCKS)
+        largest = _LARGEST_BLOCKS if settings.certify else _LARGEST_LOOSE_BLOCKS
+        self._capacity = min(3 * settings.max_memory // 4, largest)
         self._buffer = np.empty(0, np.uint8)
 
     def advance(self) -> None:

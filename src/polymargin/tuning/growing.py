@@ -22,8 +22,10 @@ MANY_ROWS = 20_000
 SIZES = 500, 1000, 2000, 4000
 _FIRST_ROWS, _MOST_ROWS, _MOST_HELD_OUT, _LEAST_OF_A_CLASS = 6000, 2**17, 25_000, 100
 # The most support rows of a fit that is one of many, and of the final one.
-_TRIAL_SUPPORT, _FINAL_SUPPORT = 12_000, 30_000
+_TRIAL_SUPPORT, _FINAL_SUPPORT = 12_000, 60_000
 _WORTH_DOUBLING = 0.005
+# Another width needs other features, which for more representers than this take too long.
+_MOST_TO_WIDEN = 2000
 
 
 class Growth:
@@ -35,7 +37,7 @@ class Growth:
         self._task, self._fold, self._axes, self._report = task, fold, axes, report
         self._luck = np.random.default_rng(task.seed).random(len(task.weights))
         self._tables: list[dict[str, Array]] = []
-        self.outcome, self._chosen = Outcome(start), 0
+        self.outcome = Outcome(start)
         self._rows: Array | None = None  # Those of the last stage, if it had a task of its own.
 
     def run(self, *, may_thin: bool, is_linear: bool) -> None:
@@ -55,7 +57,7 @@ class Growth:
             outcome = replace(
                 outcome, start=self._task.extended(outcome.candidate, outcome.start, rows)
             )
-        return replace(outcome, results=stacked(self._tables, self._chosen))
+        return replace(outcome, results=stacked(self._tables, len(self._tables) - 1))
 
     def _stays_exact(self, n_rows: int, may_thin: bool) -> bool:
         count, axes = min(_FIRST_ROWS, n_rows), self._axes
@@ -65,7 +67,7 @@ class Growth:
             share = len(self.outcome.start.coef) / count if self._task.risk.hinges else 1.0
             is_exact = not may_thin or share * self._task.n_represented <= _FINAL_SUPPORT
             grown = min(4 * count, n_rows, _TRIAL_SUPPORT / share)
-            is_hopeless = share * self._task.n_represented > 4 * _FINAL_SUPPORT and may_thin
+            is_hopeless = share * self._task.n_represented > 3 * _FINAL_SUPPORT and may_thin
             if grown < 2 * count or is_hopeless:
                 return is_exact
             count, axes = int(grown), axes._replace(is_near=True)
@@ -81,16 +83,14 @@ class Growth:
         task.representers.rank(task.sample, np.linalg.norm(slopes, axis=1), self._fold.train > 0)
         self.outcome, score = replace(self.outcome, start=start), np.inf
         for size in SIZES:
-            before, is_first = (self.outcome, self._chosen), size == SIZES[0]
-            axes = Axes(
-                self._axes.alpha and is_first, self._axes.width and is_first, [size], is_near=True
-            )
-            self._stage(n_rows, axes)
+            before = self.outcome
+            self._stage(n_rows, Axes(False, False, [size], is_near=True))
             if not Search.gains(self.outcome.score, score, _WORTH_DOUBLING):
-                if self.outcome.score > score:
-                    self.outcome, self._chosen = before
-                return
+                self.outcome = min(before, self.outcome, key=lambda outcome: outcome.score)
+                break
             score = self.outcome.score
+        size = self.outcome.candidate.n_basis or 0
+        self._stage(n_rows, Axes(self._axes.alpha, self._axes.width and size <= _MOST_TO_WIDEN, [size], is_near=True))
 
     def _stage(self, n_rows: int, axes: Axes) -> None:
         """Search on this many training rows."""
@@ -107,7 +107,7 @@ class Growth:
         self.outcome = tune(
             self._judge, self.outcome.candidate, axes, self._report, calibrate=False, near=start
         )
-        self._chosen, results = len(self._tables), self.outcome.results
+        results = self.outcome.results
         self._tables.append(
             {
                 "n_rows": np.full(len(results["alpha"]), np.count_nonzero(train)),

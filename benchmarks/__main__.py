@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import anova, data, jobs, linear, timing
+from benchmarks import anova, data, jobs, linear, scale, timing
 
 # C and gamma, on standardised columns.
 SETTINGS = {
@@ -59,12 +59,16 @@ OWN_DATA = {
     "anova": ("20× gss, 2× mgcv", anova.contests),
     "linear": ("2×", linear.fits),
     "paths": ("2× the Python peers, and ahead of glmnet", linear.paths),
+    "thinned": ("3×, in 2 GB beyond the data", scale.thinned),
+    "million": ("no slower, and more accurate", scale.defaults),
 }
-NAMES = [*SUITES, *OWN_DATA]
+NAMES = [*SUITES, *OWN_DATA, "growth"]
 
 
 def run(suite: str, folder: Path | None) -> None:
-    if suite in OWN_DATA:
+    if suite == "growth":
+        scale.growth()
+    elif suite in OWN_DATA:
         target, contests = OWN_DATA[suite]
         timing.show(suite, target, contests(folder))
     else:

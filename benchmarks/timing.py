@@ -88,9 +88,8 @@ def run_r(package: str, code: str, inputs: dict[str, Any]) -> tuple[float, np.nd
     return float(first), np.loadtxt(lines)
 
 
-def within_limit(action: Callable[[], tuple[float, Any]], ours: float) -> tuple[float, Any]:
-    """A peer's timed result, or a time limit and None. The limit is over twice our own time."""
-    limit = max(20.0, np.ceil(2.2 * ours))
+def in_child(action: Callable[[], Any], limit: float | None = None) -> Any:
+    """The result of `action` in a process of its own, or None if it takes longer than `limit`."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
@@ -100,10 +99,16 @@ def within_limit(action: Callable[[], tuple[float, Any]], ours: float) -> tuple[
 
     (child := context.Process(target=work)).start()
     sender.close()
-    if receiver.poll(limit + 8):  # The rest is for handing over the data.
+    if receiver.poll(limit):
         return receiver.recv()
     os.killpg(child.pid, signal.SIGKILL)
-    return limit, None
+    return None
+
+
+def within_limit(action: Callable[[], tuple[float, Any]], ours: float) -> tuple[float, Any]:
+    """A peer's timed result, or a time limit and None. The limit is over twice our own time."""
+    limit = max(20.0, np.ceil(2.2 * ours))
+    return in_child(action, limit + 8) or (limit, None)  # The rest is for handing over the data.
 
 
 def duration(seconds: float) -> str:

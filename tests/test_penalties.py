@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Lasso, LogisticRegression
 
+from polymargin.solvers.proximal import restricted, spectral, sweeps
 from polymargin import (
     KernelRegressor,
     LikelihoodClassifier,
@@ -383,3 +384,19 @@ def test_series_and_dicts_go_by_name():
             kernel="linear", penalty=penalties.GroupLasso(groups, factors=factors), alpha=0.05
         )
         assert set(model.fit(table, y).selected_features_) & {"g0", "g1", "g7"} == {"g1", "g7"}
+
+
+@pytest.mark.parametrize("penalty", ["group_lasso", "l1", "elastic_net"])
+def test_whole_products_on_sparse_columns_reach_the_dense_optimum(penalty, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = (rng.random((2500, 430)) < 0.03) * rng.integers(1, 4, (2500, 430)) * 1.0
+    y = np.argmax(X[:, :40] @ rng.normal(size=(40, 4)) + rng.gumbel(size=(2500, 4)), axis=1)
+    model = LikelihoodClassifier(kernel="linear", penalty=penalty, alpha=0.01, tol=1e-7)
+    expected, steps = clone(model).fit(X, y), []
+    monkeypatch.setattr(restricted, "_MANY_CELLS", 0)
+    monkeypatch.setattr(restricted, "_MOST_UNKNOWNS", 0)
+    monkeypatch.setattr(spectral, "shrink", lambda *given: steps.append(1) or sweeps.shrink(*given))
+    model.fit(sparse.csr_array(X), y)
+    assert steps
+    assert model.objective_ == pytest.approx(expected.objective_, rel=1e-8)
+    assert_array_equal(model.coef_ == 0, expected.coef_ == 0)

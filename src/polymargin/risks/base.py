@@ -61,6 +61,14 @@ class Curvature(NamedTuple):
             return self.weights
         return self.weights * np.maximum(1 - 2 * self.pivots + row_sums(self.pivots**2), 0)
 
+    def diagonals(self, code: Array) -> Array:
+        """Of each row's Hessian in the coordinates of `code`."""
+        diagonals = self.weights @ code**2
+        if self.pivots is not None:
+            centres = self.pivots @ code
+            diagonals += centres * (centres * row_sums(self.weights) - 2 * self.weights @ code)
+        return np.maximum(diagonals, 0)
+
     def take(self, rows: Array | slice) -> "Curvature":
         weights, pivots = (a if a is None else a.T[:, rows].T for a in self)
         return Curvature(weights, pivots)  # type: ignore[arg-type]

@@ -82,7 +82,7 @@ def _solve(
         function_of(rough, X),
     )
     total = problem.total or float(problem.weights.sum())
-    inner = replace(settings, tol=0.7 * settings.tol)
+    doubt = 0.1  # The share of the objective that the last solution missed.
     work, start = Distinct.merged(population.reduce(partial(_near, function), add)), None
     for n_rounds in range(1, _MOST_ROUNDS + 1):
         rows = work.rows
@@ -94,9 +94,10 @@ def _solve(
             total=total,
             population=None,
         )
-        # The first rows were picked by a rough function, and do not repay a close solution.
-        loose = replace(inner, tol=max(inner.tol, 0.01), certify=False)
-        solution = solver(own, build(rows.X), inner if n_rounds > 1 else loose, start)
+        # While many rows are still being missed, a close solution is wasted.
+        is_last = doubt <= 10 * settings.tol or n_rounds == _MOST_ROUNDS
+        inner = replace(settings, tol=0.7 * settings.tol if is_last else max(doubt / 10, 3e-3), certify=is_last)
+        solution = solver(own, build(rows.X), inner, start)
         function = function_of(solution, rows.X)
         near = Distinct.merged(population.reduce(partial(_near, function), add))
         is_new = np.flatnonzero(~np.isin(near.keys, work.keys))
@@ -105,7 +106,8 @@ def _solve(
         missed = float(new.rows.weights @ problem.risk.values(margins, new.rows.y)) / total
         objective = solution.objective + missed
         gap = 1 - solution.objective * (1 - solution.gap) / objective
-        if n_rounds > 1 and (gap <= settings.tol or not missed or n_rounds == _MOST_ROUNDS):
+        doubt = missed / objective
+        if is_last and (gap <= settings.tol or not missed or n_rounds == _MOST_ROUNDS):
             break
         grown = Distinct.merged([work, new])
         work, start = (

@@ -15,7 +15,6 @@ from polymargin.risks import Rounding
 from polymargin.tuning.cross_validation import CrossValidation
 from polymargin.tuning.folds import Fold
 from polymargin.tuning.judge import Axes, Outcome, stacked, tune
-from polymargin.tuning.search import Search
 from polymargin.tuning.task import Candidate, Task
 
 MANY_ROWS = 20_000
@@ -60,17 +59,19 @@ class Growth:
         return replace(outcome, results=stacked(self._tables, len(self._tables) - 1))
 
     def _stays_exact(self, n_rows: int, may_thin: bool) -> bool:
-        count, axes = min(_FIRST_ROWS, n_rows), self._axes
+        """Search exactly on as many rows as is cheap. Says whether all rows can be fitted so."""
+        count, axes, supports = min(_FIRST_ROWS, n_rows), self._axes, {}
         while True:
             self._stage(count, axes)
             assert self.outcome.start is not None
-            share = len(self.outcome.start.coef) / count if self._task.risk.hinges else 1.0
-            is_exact = not may_thin or share * self._task.n_represented <= _FINAL_SUPPORT
-            grown = min(4 * count, n_rows, _TRIAL_SUPPORT / share)
-            is_hopeless = share * self._task.n_represented > 3 * _FINAL_SUPPORT and may_thin
+            supports[count] = len(self.outcome.start.coef) if self._task.risk.hinges else count
+            final = _extrapolated(supports, self._task.n_represented) if may_thin else 0
+            grown = int(min(4 * count, n_rows, _TRIAL_SUPPORT * count / supports[count]))
+            # Support that is most of the rows grows with them. A smaller share may yet shrink.
+            is_hopeless = final > _FINAL_SUPPORT * (3 if 2 * supports[count] > count else 10)
             if grown < 2 * count or is_hopeless:
-                return is_exact
-            count, axes = int(grown), axes._replace(is_near=True)
+                return final <= _FINAL_SUPPORT
+            count, axes = grown, axes._replace(is_near=True)
 
     def _thin(self, n_rows: int) -> None:
         assert self.outcome.start is not None
@@ -81,14 +82,13 @@ class Growth:
             np.asfortranarray(start.margins), task.responses, Rounding(1.0)
         ).gradient
         task.representers.rank(task.sample, np.linalg.norm(slopes, axis=1), self._fold.train > 0)
-        self.outcome, score = replace(self.outcome, start=start), np.inf
+        self.outcome, ladder = replace(self.outcome, start=start), list[Outcome]()
         for size in SIZES:
-            before = self.outcome
             self._stage(n_rows, Axes(False, False, [size], is_near=True))
-            if not Search.gains(self.outcome.score, score, _WORTH_DOUBLING):
-                self.outcome = min(before, self.outcome, key=lambda outcome: outcome.score)
+            ladder.append(self.outcome)
+            if not _is_worth_doubling([step.score for step in ladder]):
                 break
-            score = self.outcome.score
+        self.outcome = min(ladder, key=lambda step: step.score)
         size = self.outcome.candidate.n_basis or 0
         self._stage(n_rows, Axes(self._axes.alpha, self._axes.width and size <= _MOST_TO_WIDEN, [size], is_near=True))
 
@@ -124,3 +124,19 @@ class Growth:
         kept = weights * (self._luck < rates[labels])
         growth = np.bincount(labels, weights) / np.maximum(np.bincount(labels, kept), 1e-300)
         return np.asarray(kept * growth[labels] * kept.sum() / weights.sum())
+
+
+def _extrapolated(supports: dict[int, int], n_rows: float) -> float:
+    """The support on so many rows. Without noise it lies along borders, and grows more slowly."""
+    (before, fewer), (count, support) = ([*supports.items()] * 2)[-2:]
+    power = 1.0 if count == before else np.log(support / fewer) / np.log(count / before) + 0.1
+    return float(support * (n_rows / count) ** np.clip(power, 0.5, 1))
+
+
+def _is_worth_doubling(scores: list[float]) -> bool:
+    """Whether the next doubling should gain enough, if gains go on shrinking as they have."""
+    gains = -np.diff(scores) / np.maximum(scores[1:], 1e-300)
+    if not len(gains):
+        return True
+    shrinking = min(gains[-1] / gains[-2], 1) if len(gains) > 1 else 1
+    return bool(min(gains[-1], gains[-1] * shrinking) > _WORTH_DOUBLING)

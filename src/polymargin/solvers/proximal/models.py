@@ -23,8 +23,6 @@ _NO_INDICES, _NO_MATRIX = np.empty(0, np.int32), np.empty((0, 0))
 
 
 class Model(ABC):
-    _n_rounds: int
-
     def __init__(
         self,
         charges: Charges,
@@ -50,6 +48,13 @@ class Model(ABC):
             self.coef, gradient.copy(), metric, tangent.kink, tangent.ridge, allowed, *shape
         )
         self._scratch = np.empty((2, np.diff(starts).max() * coef.shape[1]))
+
+    @abstractmethod
+    def minimum(self) -> Array: ...
+
+
+class SweptModel(Model):
+    _n_rounds: int
 
     def minimum(self) -> Array:
         for number in range(self._n_rounds):
@@ -83,7 +88,7 @@ class Model(ABC):
 
 
 @final
-class MatrixModel(Model):
+class MatrixModel(SweptModel):
     """The Hessian is by column and then by coordinate."""
 
     _n_rounds = 30
@@ -156,7 +161,7 @@ class MatrixModel(Model):
 
 
 @final
-class ColumnModel(Model):
+class ColumnModel(SweptModel):
     """X is in CSC form, and has the unpenalised columns too. Sweeps read its `cells` in float32.
 
     Their rounding only bends the model, for each step starts from the true gradient.
@@ -177,12 +182,9 @@ class ColumnModel(Model):
         damping: Array,
     ) -> None:
         code, (weights, pivots) = np.ascontiguousarray(charges.coordinates), curvature
-        diagonals, k = weights @ code**2, len(code)
-        if pivots is not None:
-            centres = pivots @ code
-            diagonals += centres * (centres * weights.sum(axis=1)[:, None] - 2 * weights @ code)
+        diagonals, k = curvature.diagonals(code), len(code)
         squares = sparse.csr_array((cells**2, X.indices, X.indptr), shape=X.shape[::-1])
-        metric = squares @ np.maximum(diagonals, 0).astype(np.float32) + damping[:, None]
+        metric = squares @ diagonals.astype(np.float32) + damping[:, None]
         super().__init__(charges, tangent, coef, gradient, metric, allowed)
         rows = np.zeros((len(weights), 3 * k if k > 1 else 2), np.float32)
         rows[:, k : 2 * k], rows[:, 2 * k :] = weights, 0 if pivots is None else pivots

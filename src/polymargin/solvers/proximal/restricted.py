@@ -9,14 +9,16 @@ from scipy import sparse
 from polymargin import threads
 from polymargin.arrays import Array, Matrix, dense
 from polymargin.bases.linear import LinearBasis
+from polymargin.bases.sparse_products import Compressed
 from polymargin.charges import Charges, Tangent
 from polymargin.risks import Curvature, Rounding
 from polymargin.solvers.column_space import whole_hessian
 from polymargin.solvers.problem import Problem
 from polymargin.solvers.proximal.models import ColumnModel, MatrixModel, Model
+from polymargin.solvers.proximal.spectral import SpectralModel
 
 _BLOCK_CELLS = 2**20
-_MOST_UNKNOWNS = 2500
+_MOST_UNKNOWNS, _MANY_CELLS = 2500, 10**6
 # Rough times, in nanoseconds: of a step's overhead, and of one cell and margin in a sweep.
 _OVERHEAD, _SWEEP_CELL = 3e5, 1.5
 _FLOPS_PER_NANOSECOND = 25
@@ -68,6 +70,8 @@ class Restricted:
         self.has_matrix = (
             fits and self._matrix_time <= (300 if has_kink else 30) * sweep_time + 10 * _OVERHEAD
         )
+        is_slow = sparse.issparse(self.X) and self.X.size * k > _MANY_CELLS and k > 2
+        self._is_spectral = is_slow and not (self.has_matrix or has_kink)
         self._stride = n_rows // self._n_sampled if self.has_matrix and not has_kink else 1
         step = n_rows if sparse.issparse(self.X) else max(_BLOCK_CELLS // (width + 6 * k), 1024)
         step = -(-step // self._stride) * self._stride
@@ -75,19 +79,12 @@ class Restricted:
         self._matrix: tuple[Array, Point, float] | None = None  # With where, and how stale, it is.
 
     def at(self, coef: Array, rounding: Rounding) -> Point:
-        risk, code, width = self.problem.risk, self.charges.coordinates, len(self.columns)
+        risk, code = self.problem.risk, self.charges.coordinates
         by_margin = coef @ code.T
 
         def expand(rows: slice) -> tuple:
-            X, null, shares = (
-                self.X if len(self._blocks) == 1 else self.X[rows],
-                self._null[rows],
-                self._shares[rows],
-            )
-            margins = np.dot(by_margin[width:].T, null.T).T
-            margins += (
-                X @ by_margin[:width] if sparse.issparse(X) else (by_margin[:width].T @ X.T).T
-            )
+            shares = self._shares[rows]
+            margins = self._margins(rows, by_margin)
             anchored = Rounding(rounding.sharpness, tuple(a[rows] for a in rounding.anchors))
             found = risk.expand(margins, self.problem.labels[rows], anchored)
             slopes, (weights, pivots) = shares * found.gradient, found.curvature
@@ -98,7 +95,7 @@ class Restricted:
             some = slice(None, None, self._stride)
             pivots = pivots if pivots is None or self._stride == 1 else pivots[some].copy(order="F")
             curvature = Curvature(self._stride * shares[some] * weights[some], pivots)
-            gradient = np.concatenate([X.T @ slopes, null.T @ slopes])
+            gradient = self._gradient(rows, slopes)
             return (
                 *sums,
                 gradient,
@@ -114,10 +111,29 @@ class Restricted:
             coef, sum(value), sum(slack), sum(travel), sum(gradient) @ code, *map(list, by_block)
         )
 
+    def _block(self, rows: slice) -> Matrix:
+        return self.X if len(self._blocks) == 1 else self.X[rows]
+
+    def _margins(self, rows: slice, coef: Array) -> Array:
+        """Column-major."""
+        if self._is_spectral:
+            return np.asfortranarray(self._products[0].times(coef))
+        X, own, free = self._block(rows), coef[: len(self.columns)], coef[len(self.columns) :]
+        margins = np.dot(free.T, self._null[rows].T).T
+        margins += X @ own if sparse.issparse(X) else (own.T @ X.T).T
+        return np.asarray(margins)
+
+    def _gradient(self, rows: slice, slopes: Array) -> Array:
+        if self._is_spectral:
+            return self._products[1].times(slopes)
+        return np.concatenate([self._block(rows).T @ slopes, self._null[rows].T @ slopes])
+
     def model(self, point: Point, tangent: Tangent, damping: float, allowed: Array) -> Model:
         """`damping` is for a column of unit spread."""
         common = self.charges, tangent, point.coef, point.gradient, allowed
         dampings = damping * self.spreads**2
+        if self._is_spectral:
+            return SpectralModel(*common, self._products, len(self.columns), _joined(point.curvatures), dampings)
         if not self.has_matrix:
             return ColumnModel(*common, *self._compressed, _joined(point.curvatures), dampings)
         matrix = self._hessian(point).copy()
@@ -129,6 +145,12 @@ class Restricted:
         """All the columns, and their cells in float32."""
         X = sparse.hstack([sparse.csc_array(self.X), sparse.csc_array(self._null)], format="csc")
         return X, X.data.astype(np.float32)
+
+    @cached_property
+    def _products(self) -> tuple[Compressed, Compressed, Compressed]:
+        """All the columns by row, by column, and squared."""
+        X = self._compressed[0]
+        return Compressed(X.tocsr()), Compressed(X), Compressed(X.power(2))
 
     def _hessian(self, point: Point) -> Array:
         """A new one is made once passes have cost as much. Until then BFGS updates the last."""

@@ -85,6 +85,27 @@ def sweep(
     return max(worst, 1.01)
 
 
+@compiled
+def shrink(blocks: Blocks, scratch: Array) -> float:
+    """Step every group at once, from the same gradient. Returns what `sweep` does."""
+    slopes, steps, q, worst = scratch[0], scratch[1], blocks.coef.shape[1], 0.0
+    for group in range(len(blocks.starts) - 1):
+        low, high = blocks.starts[group], blocks.starts[group + 1]
+        for j in range(low, high):
+            for c in range(q):
+                slopes[(j - low) * q + c] = blocks.gradient[j, c]
+        if blocks.is_grouped:
+            _shrink_group(blocks, low, high, slopes, steps)
+        else:
+            _shrink_line(blocks, low, slopes, steps)
+        for j in range(low, high):
+            for c in range(q):
+                step = steps[(j - low) * q + c]
+                blocks.coef[j, c] += step
+                worst = max(worst, abs(blocks.metric[j, c] * step) / blocks.allowed[j])
+    return worst
+
+
 @inlined
 def _is_zero(coef: Array, low: int, high: int) -> bool:
     n_set = 0

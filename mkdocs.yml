@@ -56,6 +56,7 @@ nav:
       - estimators.md
       - command-line.md
       - tuning.md
+      - scale.md
       - decisions.md
       - report.md
       - plots.md

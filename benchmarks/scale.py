@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 from scipy.special import logsumexp
+from sklearn.base import clone
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -46,13 +48,16 @@ def measured(action: Callable[[], Any]) -> tuple[float, float, Any]:
 
 def _enter(model: Any, n_rows: int, split: data.Split) -> tuple[float, str]:
     seconds, size, _ = measured(partial(model.fit, split.X[:n_rows], split.y[:n_rows]))
-    return seconds, f"accuracy {model.score(split.X_test, split.y_test):.4f}, {size:.0f} MB{_basis(model)}"
+    return (
+        seconds,
+        f"accuracy {model.score(split.X_test, split.y_test):.4f}, {size:.0f} MB{_basis(model)}",
+    )
 
 
 def _basis(model: Any) -> str:
-    if not hasattr(model, "dual_coef_"):
+    if not hasattr(model, "n_basis_") or not hasattr(model, "dual_coef_"):
         return ""
-    return f", {len(model.support_)} {'support rows' if getattr(model, 'n_basis_', 'all') == 'all' else 'representers'}"
+    return f", {len(model.support_)} {'support rows' if model.n_basis_ == 'all' else 'kept'}"
 
 
 def _warm_up() -> None:
@@ -76,7 +81,9 @@ def _nystroem(solver: str, split: data.Split, gamma: float) -> tuple[float, str]
         model.fit(features, split.y)
 
     seconds, size, _ = measured(fit)
-    return seconds, _quality(model.decision_function(mapper.transform(split.X_test)), split.y_test, size)
+    return seconds, _quality(
+        model.decision_function(mapper.transform(split.X_test)), split.y_test, size
+    )
 
 
 def _quality(scores: np.ndarray, y: np.ndarray, size: float) -> str:
@@ -90,7 +97,11 @@ def thinned(_: Path | None) -> Iterator[tuple[str, Contest]]:
     _warm_up()
 
     def ours() -> tuple[float, str]:
-        fixed = {"kernel": kernels.Gaussian(gamma), "alpha": 1.25 / (10 * MILLION), "standardize": False}
+        fixed = {
+            "kernel": kernels.Gaussian(gamma),
+            "alpha": 1.25 / (10 * MILLION),
+            "standardize": False,
+        }
         model = LikelihoodClassifier(n_basis=2000, **fixed)
         seconds, size, _ = measured(partial(model.fit, split.X, split.y))
         return seconds, _quality(model.decision_function(split.X_test), split.y_test, size)
@@ -135,3 +146,39 @@ def growth() -> None:
             seconds, quality = in_child(partial(_enter, model, 10**power, split))
             cells.append(f"{duration(seconds)}, {quality}")
         print("| " + " | ".join([name, *cells, *[""] * (7 - most)]) + " |", flush=True)
+
+
+def _jittered(name: str, folder: Path, n_rows: int) -> data.Split:
+    """Rows of a public set, drawn again with noise of 0.3 deviations."""
+    (X, y, *_), rng = data.load(name, folder).standardised(), np.random.default_rng(0)
+    rows = rng.integers(len(y), size=n_rows + N_TEST)
+    X, y = X[rows] + rng.normal(0, 0.3, (len(rows), X.shape[1])), y[rows]
+    return data.Split(X[N_TEST:], y[N_TEST:], X[:N_TEST], y[:N_TEST])
+
+
+def against_exact(folder: Path) -> pd.DataFrame:
+    """Just past the size at which the default thins: its accuracy, and the exact fit's."""
+    cases = {
+        "5 classes, hinge": (MarginClassifier(), 100_000, simulate()),
+        "5 classes, likelihood": (LikelihoodClassifier(), 61_000, simulate()),
+        "letter with noise, likelihood": (
+            LikelihoodClassifier(),
+            61_000,
+            _jittered("letter", folder, 61_000),
+        ),
+    }
+    lines = {}
+    for name, (model, n_rows, (X, y, X_test, y_test)) in cases.items():
+        fits = [
+            clone(model).set_params(n_basis=size).fit(X[:n_rows], y[:n_rows])
+            for size in ("auto", "all")
+        ]
+        thin, exact = (fit.predict(X_test) == y_test for fit in fits)
+        error = np.std(thin * 1.0 - exact) / np.sqrt(N_TEST)
+        lines[f"{name}, {n_rows:,} rows"] = {
+            "n_basis_": fits[0].n_basis_,
+            "default": thin.mean(),
+            "exact": exact.mean(),
+            "paired standard error": error,
+        }
+    return pd.DataFrame(lines).T

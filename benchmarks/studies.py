@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks import anova_studies, robust_studies, sparse_studies
+from benchmarks import anova_studies, robust_studies, scale, sparse_studies
 from benchmarks.timing import HAS_R, run_r
 from polymargin import LikelihoodClassifier, MarginClassifier, RejectingClassifier, metrics
 
@@ -144,6 +144,7 @@ STUDIES = {
     "folds": saved_folds,
     "dna": dna,
     "srbct": srbct,
+    "thinning": scale.against_exact,
     **anova_studies.STUDIES,
     **sparse_studies.STUDIES,
     **robust_studies.STUDIES,

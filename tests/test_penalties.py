@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Lasso, LogisticRegression
 
-from polymargin.solvers.proximal import restricted, spectral, sweeps
 from polymargin import (
     KernelRegressor,
     LikelihoodClassifier,
@@ -26,7 +26,7 @@ from polymargin import (
     regularization_path,
     save,
 )
-from polymargin.solvers.proximal import restricted
+from polymargin.solvers.proximal import restricted, spectral, sweeps
 
 LINEAR = {"kernel": "linear", "standardize": False}
 FORMS = "weston_watkins", "crammer_singer", "angle", "reinforced", "lee_lin_wahba"
@@ -399,4 +399,4 @@ def test_whole_products_on_sparse_columns_reach_the_dense_optimum(penalty, monke
     model.fit(sparse.csr_array(X), y)
     assert steps
     assert model.objective_ == pytest.approx(expected.objective_, rel=1e-8)
-    assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
+    assert_array_equal(model.selected_features_, expected.selected_features_)

@@ -25,11 +25,14 @@ penalty : str or `penalties.Penalty`
 alpha : float or "auto"
     The weight of the penalty. "auto" tunes it, with the kernel's gamma unless that is set.
 n_basis : "auto", "all", int, or a list of them to tune over
-    How many rows carry a kernel section. "auto" and "all" solve the exact problem.
-basis_selection : "cluster", "random" or "greedy"
-    How those rows are chosen: by k-means, by chance, or by pivoted Cholesky.
+    How many rows carry a kernel section. "all" solves the exact problem, as "auto" does while
+    that is practical; beyond, "auto" keeps as many as held-out rows show a need for.
+basis_selection : "auto", "cluster", "random" or "greedy"
+    How those rows are chosen: by k-means, by chance, or by pivoted Cholesky. "auto" is "cluster"
+    for a given `n_basis`, and otherwise prefers rows near the borders between classes.
 tuning : "auto", "cv", "one_se", "alo", "gcv", "gacv", "rangcv", "rangacv" or "xi_alpha"
-    "auto" is leave-one-out from one fit where that is sound and cheap, and otherwise "cv".
+    "auto" is leave-one-out from one fit where that is sound and cheap, and otherwise "cv" or,
+    on many rows, a held-out set.
     "one_se" takes the simplest linear model within a standard error of the folds' best.
 cv : int, splitter or iterable of splits, optional
     The folds for tuning and calibration; by default five stratified ones.
@@ -59,7 +62,7 @@ alpha_, kernel_ : the values used, tuned or not.
 n_basis_ : "all", or how many representers a thinned model kept.
 objective_ : float
 duality_gap_ : float
-    The optimum is at least ``objective_ * (1 - duality_gap_)``.
+    The optimum is at least ``objective_ * (1 - duality_gap_)``. On very many rows, an estimate.
 converged_ : bool
     Whether ``duality_gap_ <= tol``.
 n_iter_ : int

@@ -96,7 +96,9 @@ def _solve(
         )
         # While many rows are still being missed, a close solution is wasted.
         is_last = doubt <= 10 * settings.tol or n_rounds == _MOST_ROUNDS
-        inner = replace(settings, tol=0.7 * settings.tol if is_last else max(doubt / 10, 3e-3), certify=is_last)
+        inner = replace(
+            settings, tol=0.7 * settings.tol if is_last else max(doubt / 10, 3e-3), certify=is_last
+        )
         solution = solver(own, build(rows.X), inner, start)
         function = function_of(solution, rows.X)
         near = Distinct.merged(population.reduce(partial(_near, function), add))

@@ -52,9 +52,14 @@ class Growth:
             outcome = self._judge.calibrate(
                 outcome.candidate, [outcome.start] if outcome.start else []
             )
-        if (rows := self._rows) is not None and outcome.start is not None:
+        if (
+            self._rows is None
+        ):  # With few coefficients for its rows, a fit should match their shares.
+            weights = np.bincount(self._task.sample.labels, self._task.weights)
+            outcome = replace(outcome, shares=weights / weights.sum())
+        elif outcome.start is not None:
             outcome = replace(
-                outcome, start=self._task.extended(outcome.candidate, outcome.start, rows)
+                outcome, start=self._task.extended(outcome.candidate, outcome.start, self._rows)
             )
         return replace(outcome, results=stacked(self._tables, len(self._tables) - 1))
 
@@ -90,7 +95,12 @@ class Growth:
                 break
         self.outcome = min(ladder, key=lambda step: step.score)
         size = self.outcome.candidate.n_basis or 0
-        self._stage(n_rows, Axes(self._axes.alpha, self._axes.width and size <= _MOST_TO_WIDEN, [size], is_near=True))
+        self._stage(
+            n_rows,
+            Axes(
+                self._axes.alpha, self._axes.width and size <= _MOST_TO_WIDEN, [size], is_near=True
+            ),
+        )
 
     def _stage(self, n_rows: int, axes: Axes) -> None:
         """Search on this many training rows."""

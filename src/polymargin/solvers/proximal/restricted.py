@@ -133,7 +133,9 @@ class Restricted:
         common = self.charges, tangent, point.coef, point.gradient, allowed
         dampings = damping * self.spreads**2
         if self._is_spectral:
-            return SpectralModel(*common, self._products, len(self.columns), _joined(point.curvatures), dampings)
+            return SpectralModel(
+                *common, self._products, len(self.columns), _joined(point.curvatures), dampings
+            )
         if not self.has_matrix:
             return ColumnModel(*common, *self._compressed, _joined(point.curvatures), dampings)
         matrix = self._hessian(point).copy()

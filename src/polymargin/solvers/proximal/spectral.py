@@ -40,7 +40,10 @@ class SpectralModel(Model):
     ) -> None:
         self._rows, self._columns, squares = products
         self._constant, self._damping = constant, damping[:, None]
-        self._curvature = Curvature(*(a if a is None else a.astype(np.float32) for a in curvature))
+        weights, pivots = curvature
+        self._curvature = Curvature(
+            weights.astype(np.float32), None if pivots is None else pivots.astype(np.float32)
+        )
         diagonals = curvature.diagonals(charges.coordinates)
         sizes = diagonals.sum(axis=1, keepdims=True)
         self._means = self._columns.times(sizes) / max(sizes.sum(), 1e-300)
@@ -61,7 +64,9 @@ class SpectralModel(Model):
         size = np.abs(step).max() or 1.0
         moves = self._rows.times(step / size @ code.T, np.float32)
         pushes = self._curvature.times(np.asfortranarray(moves))
-        return self._centred(size * (self._columns.times(pushes, np.float32) @ code) + self._damping * step)
+        return self._centred(
+            size * (self._columns.times(pushes, np.float32) @ code) + self._damping * step
+        )
 
     def minimum(self) -> Array:
         start, (_, gradient, metric, *_) = self.coef.copy(), self._blocks
@@ -74,7 +79,10 @@ class SpectralModel(Model):
             if not worst or (worst <= 1 and number and values[-1] == min(values)):
                 break
             change = self._times(step)
-            bend, slope = np.vdot(step, change), np.vdot(step, gradient) + self.charges.rise(self.tangent, before, self.coef)
+            bend, slope = (
+                np.vdot(step, change),
+                np.vdot(step, gradient) + self.charges.rise(self.tangent, before, self.coef),
+            )
             value, found = values[-1] + slope + bend / 2, bend / np.vdot(step, metric * step)
             if value > max(values[-_MEMORY:]) + 0.01 * slope:
                 self.coef[:], stiffness = before, max(2 * stiffness, found)

@@ -12,6 +12,7 @@ from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import calibration_curve
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -405,3 +406,9 @@ def test_faults_are_named():
 def test_shares_are_not_rounded_to_all_or_nothing():
     shown = [wording.percent(share) for share in (0, 1e-6, 0.0004, 0.5, 0.9996, 1 - 1e-6, 1)]
     assert shown == ["0%", "<0.01%", "0.04%", "50.0%", "99.96%", ">99.99%", "100%"]
+
+
+def test_a_class_that_is_never_found_is_named():
+    X, y = np.zeros((30, 1)), np.array(["common"] * 24 + ["rare"] * 6)
+    found = assess(DummyClassifier().fit(X, y), X, y, held_out=True)
+    assert "It finds none of the 'rare' rows." in found.finding

@@ -151,7 +151,8 @@ def _classifier(found: "Assessment") -> Iterator[str]:
         (c.recall.value, c) for c in found.classes or () if c.recall and c.n_rows >= _FEW_ROWS
     ]
     if recalls and (weakest := min(recalls, key=lambda pair: pair[0]))[0] < _WEAK_RECALL:
-        yield f"It finds only {percent(weakest[0])} of the {quoted(weakest[1].label)} rows."
+        share = f"only {percent(weakest[0])}" if weakest[0] else "none"
+        yield f"It finds {share} of the {quoted(weakest[1].label)} rows."
 
 
 def _in_sentence(name: str) -> str:

@@ -25,15 +25,14 @@ import psutil
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 
-from polymargin import AnovaClassifier, LikelihoodClassifier, MarginClassifier
+from polymargin import AnovaClassifier, LikelihoodClassifier
 from polymargin.cluster import Partitions
 
 WIDTH, PARTITION_ROWS, WORKER_BYTES = 20, 250_000, 700 * 10**6
 MODELS = {
     "linear": LikelihoodClassifier(kernel="linear"),
-    "hinge": MarginClassifier(kernel="linear"),
     "kernel": LikelihoodClassifier(n_basis=200, alpha=1e-5),
-    "anova": AnovaClassifier("x0 * x1 + x2 + x3"),
+    "anova": AnovaClassifier("x0 + x1 + x2 + x3"),
     "killed": LikelihoodClassifier(kernel="linear"),
 }
 

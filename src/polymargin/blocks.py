@@ -94,7 +94,8 @@ class LocalBlocks(Blocks):
         starts: Any = [at for at in range(0, len(weights), step) if weights[at : at + step].any()]
         length = -(-len(starts) // _RUNS)
         runs = [starts[first : first + length] for first in range(0, len(starts), length)]
-        return reduce(combine, threads.run(lambda run: reduce(combine, results(run)), runs))
+        each: Any = threads.run if threads.count() > 1 else map  # Which holds one result at a time.
+        return reduce(combine, each(lambda run: reduce(combine, results(run)), runs))
 
 
 @final

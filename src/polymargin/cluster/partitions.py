@@ -87,7 +87,7 @@ class Partitions:
         return whole._replace(given=self._given | lazy)
 
     def take(self, positions: Array) -> Part:
-        """The rows at these positions, which are distinct and ascending."""
+        """The rows at these positions, which ascend."""
         return _joined(self.reduce(partial(_taken, positions), add))
 
     def reduce(

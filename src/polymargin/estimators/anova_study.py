@@ -27,7 +27,8 @@ from polymargin.stakes import Stakes
 _KEPT_ROWS = 5000
 # The most that y and the weights take while they are checked, and what they take afterwards.
 _PEAK_ROW_BYTES, _ROW_BYTES = 36, 16
-_POOL_COPIES, _BLOCK_BYTES = 6, 2**24
+_CELL_BYTES, _BLOCK_BYTES = 16, 2**24
+_POOL_CELLS, _LEAST_POOL_ROWS, _POOL_COPIES = 2**22, 2**14, 6
 
 Terms = list[tuple[formula.Factor, ...]]
 
@@ -98,11 +99,11 @@ def _from_memory(
         terms = formula.parse(parameters["formula"], names) if names else []
         table = tables.read(X, _used(terms), is_training=True)
     (n_rows, width), is_frame = table.shape, isinstance(table, tables.Table)
-    is_many = n_rows > inputs.POOL_ROWS and parameters["n_basis"] != "all"
-    n_bytes = 16 * n_rows * width * is_frame
-    if is_many:
-        needed = n_bytes + _PEAK_ROW_BYTES * n_rows
-        memory.require(needed, max_memory, "Reading the rows", "give them as a Dask collection")
+    is_many = _are_many(n_rows, width) and parameters["n_basis"] != "all"
+    n_bytes = _CELL_BYTES * n_rows * width * (is_frame or not is_many)
+    needed = n_bytes + _PEAK_ROW_BYTES * n_rows
+    memory.require(needed, max_memory, "Reading the rows", "use fewer rows or columns")
+    n_bytes += _ROW_BYTES * n_rows
     is_regression = "class_weight" not in parameters
     outcomes = validation.outcomes(
         y, sample_weight, parameters.get("class_weight"), n_rows, is_regression
@@ -120,19 +121,26 @@ def _from_memory(
             blocks = in_blocks(rows := _coded(columns, rows))
     totals = np.bincount(outcomes.codes, rows.weights)
     source = Source(blocks, columns, outcomes.classes, totals, outcomes.class_weights)
-    if is_many:
-        return _Given(terms, source, n_bytes=n_bytes + _ROW_BYTES * n_rows)
-    return _Given(terms, source, rows.weighed())
+    return _Given(terms, source, None if is_many else rows.weighed(), n_bytes=n_bytes)
+
+
+def _are_many(n_rows: int, width: int) -> bool:
+    """Whether the rows are too many to copy and sort, so that a pool stands in for them."""
+    return n_rows > 2 * _pool_size(width)
+
+
+def _pool_size(width: int) -> int:
+    return min(inputs.POOL_ROWS // 2, max(_POOL_CELLS // width, _LEAST_POOL_ROWS))
 
 
 def _from_dask(parameters: Mapping[str, Any], max_memory: int, X: Any, **given: Any) -> _Given:
     from polymargin import cluster
     from polymargin.estimators import census
 
-    names = tables.names_of(X._meta) if X.ndim == 2 else None
+    names = tables.names_of(X._meta) if hasattr(X, "columns") else None
     terms = formula.parse(parameters["formula"], names) if names else []
     rows = cluster.Partitions(X, _used(terms) if names else None, **given)
-    if rows.n_rows <= inputs.POOL_ROWS:
+    if not _are_many(rows.n_rows, rows.width):
         whole = census.collected(rows, max_memory)
         return _from_memory(parameters, max_memory, whole.X, **whole.given, names=names)
     census.refuse("n_basis='all'" if parameters["n_basis"] == "all" else None, rows)
@@ -166,10 +174,10 @@ def _survey(given: _Given, max_memory: int) -> tuple[Survey, int]:
     source, columns = given.source, given.source.columns
     may_lack = np.array([levels is None and columns.allows_missing for levels in columns.levels])
     if given.whole is not None:
-        return Survey.of_rows(given.whole, may_lack), 0
-    width = len(may_lack) + 4
-    size = min(inputs.POOL_ROWS // 2, max(2**23 // width, 2**14))
-    n_bytes = given.n_bytes + 8 * _POOL_COPIES * size * width + threads.count() * _BLOCK_BYTES
+        return Survey.of_rows(given.whole, may_lack), given.n_bytes
+    size = _pool_size(len(may_lack))
+    pool_bytes = 8 * _POOL_COPIES * size * (len(may_lack) + 4)
+    n_bytes = given.n_bytes + pool_bytes + threads.count() * _BLOCK_BYTES
     memory.require(n_bytes + 2**22, max_memory, "The rows and their pool", "use fewer columns")
     return Survey.of_blocks(source.blocks, source.totals, may_lack, size), n_bytes
 

@@ -57,6 +57,7 @@ nav:
       - command-line.md
       - tuning.md
       - scale.md
+      - dask.md
       - decisions.md
       - report.md
       - plots.md

@@ -83,6 +83,11 @@ class Charges:
             self, owners=owners, factors=np.append(self.factors[columns], np.zeros(n_free))
         )
 
+    @property
+    def power(self) -> float:
+        """The alpha of the lasso that a penalty starts from grows as this power of its own."""
+        return float(np.log2(self.penalty.lasso_alpha(2.0) / self.penalty.lasso_alpha(1.0)))
+
     @cached_property
     def order(self) -> Array:
         """The columns, by group."""

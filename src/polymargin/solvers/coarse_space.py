@@ -42,7 +42,8 @@ class CoarseSpace:
 
         def fill(part: slice) -> Array:
             which, images = np.arange(n_entries)[part], self._images[part]
-            images[:, : self._size] = entries.gram(which, self.landmarks, dtype) @ whitening
+            if self._size:
+                images[:, : self._size] = entries.gram(which, self.landmarks, dtype) @ whitening
             images[:, self._size :] = entries.against(null_space, which)
             return np.asarray(images.T @ images)
 

@@ -1,5 +1,6 @@
 """The squares that make up the loss's part of Newton's matrix. `row_space.py` defines them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,11 +61,17 @@ class Entries:
         """The Gram matrix times `amounts`."""
         return self.gather(self.basis.product(self.spread(amounts), dtype, self.rows))
 
+    @cached_property
+    def _pivots(self) -> Array | None:
+        pivots = self._curvature.pivots
+        return None if pivots is None else np.ascontiguousarray(pivots @ self.code)
+
     def directions(self, which: Array) -> Array:
-        directions, pivots = self.code[self._margins[which]], self._curvature.pivots
-        if pivots is not None:
-            directions = directions - pivots[self._lines[which]] @ self.code
-        return np.asarray(self._roots[which, None] * directions)
+        directions = self.code.take(self._margins[which], axis=0)
+        if self._pivots is not None:
+            directions -= self._pivots.take(self._lines[which], axis=0)
+        directions *= self._roots[which, None]
+        return directions
 
     def gram(self, first: Array, second: Array, dtype: Any = np.float64) -> Array:
         """Inner products between two sets of entries."""

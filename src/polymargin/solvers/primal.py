@@ -9,7 +9,6 @@ Unlike coordinate ascent, this does not care how the columns are scaled or corre
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from polymargin import threads
 from polymargin.arrays import Array, run_numbers, run_starts
@@ -17,6 +16,7 @@ from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
 from polymargin.risks.hinges import Hinges
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution
+from polymargin.solvers.space import cholesky, solve_factored
 
 # The kinks' sharpness from cold and from a nearby solution, and its limit.
 _BLUNT, _WARM, _SHARPEST = 0.5, 2.0, 1e7
@@ -126,7 +126,9 @@ def solve(
     while n_iter < settings.max_iter:
         n_iter += 1
         gradient = lagrangian.gradient(weights)
-        step = _newton_step(lagrangian.hessian(), gradient)
+        step = -solve_factored(cholesky(lagrangian.hessian()), gradient.ravel()).reshape(
+            gradient.shape
+        )
         slope = float(np.sum(step * gradient))
         if slope < 0:
             answer = lagrangian.search(weights, step, margins, slope)
@@ -167,16 +169,6 @@ def rounded(
     arguments = padded, padded, 0.0, np.zeros(shape), sharpness, np.empty((3, shape[1]))
     sums = _answer(Rows.of(terms, labels, weights), *arguments, *outputs)
     return list(sums[:3]), -outputs[2][:, :-1]
-
-
-def _newton_step(hessian: Array, gradient: Array) -> Array:
-    """−hessian⁻¹·gradient, with the least damping that lets the factorisation through."""
-    for damping in 1e-15, 1e-12, 1e-9, 1e-6:
-        damped = hessian + np.diag(damping * hessian.diagonal())
-        _, step, failure = lapack.dposv(damped.T, -gradient.ravel(), overwrite_a=True)
-        if not failure:
-            return step.reshape(gradient.shape)
-    raise ValueError("The fit overflowed. Use standardize=True or a larger alpha.")
 
 
 @compiled

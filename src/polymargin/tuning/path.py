@@ -29,9 +29,7 @@ def alphas(task: Task, path: Path, count: int = N_ALPHAS) -> Array:
     assert task.charges is not None
     (top, is_sparse), (n_rows, width) = path.largest_alpha, task.binding.X.shape
     depth = 1e-7 if not is_sparse else 0.01 if width >= n_rows else 1e-4
-    penalty = task.charges.penalty
-    power = np.log2(penalty.lasso_alpha(2.0) / penalty.lasso_alpha(1.0))
-    return np.geomspace(top, top * depth ** (1 / power), count)
+    return np.geomspace(top, top * depth ** (1 / task.charges.power), count)
 
 
 def tune(

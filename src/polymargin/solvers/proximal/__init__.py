@@ -29,8 +29,7 @@ class Path:
         """
         penalty, top = self._charges.penalty, (self._top or 1.0) * (1 + 1e-9)
         if not penalty.is_convex:
-            power = np.log2(penalty.lasso_alpha(2.0) / penalty.lasso_alpha(1.0))
-            return float((top / penalty.lasso_alpha(1.0)) ** (1 / power)), True
+            return float((top / penalty.lasso_alpha(1.0)) ** (1 / self._charges.power)), True
         kink = float(penalty.slope(np.zeros(1), np.ones(1))[0])
         return top / (kink or 0.01), kink > 0
 

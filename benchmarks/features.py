@@ -19,7 +19,7 @@ from benchmarks.timing import duration, in_child
 
 _LIMIT = 15.0
 Margin, Likelihood = pm.MarginClassifier, pm.LikelihoodClassifier
-LOSSES = "squared_hinge power_hinge least_squares logistic exponential lum dwd hybrid truncated_hinge adaptive_hinge bounded"
+LOSSES = [name for name in pm.losses.NAMES if name != "hinge"]
 FORMS = "crammer_singer", "reinforced", "lee_lin_wahba", "angle"
 KERNELS = "linear", "polynomial", "laplacian", "matern", "cubic_spline"
 PENALTIES = "l1", "elastic_net", "group_lasso", "scad", "group_mcp", "lq", "l0"
@@ -31,7 +31,7 @@ MODELS = {
     "AnovaRegressor": pm.AnovaRegressor(),
     "RejectingClassifier": pm.RejectingClassifier(Margin()),
     "LocalClassifier": pm.LocalClassifier(Likelihood(kernel="linear"), along=0),
-    **{f"loss {name}": Margin(name) for name in LOSSES.split()},
+    **{f"loss {name}": Margin(name) for name in LOSSES},
     **{f"form {name}": Margin(multiclass=name) for name in FORMS},
     **{f"kernel {name}": Margin(kernel=name) for name in KERNELS},
     **{f"likelihood, {name}": Likelihood(kernel="linear", penalty=name) for name in PENALTIES},

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
@@ -22,6 +23,7 @@ from polymargin import (
     threads,
 )
 from polymargin.blocks import Block, LocalBlocks
+from polymargin.solvers import gathering
 from polymargin.tuning import task
 
 pytestmark = pytest.mark.usefixtures("small_limits")
@@ -193,18 +195,132 @@ def test_a_memory_map_is_never_copied_whole(dtype, tmp_path):
     np.save(tmp_path / "X.npy", X.astype(dtype))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = LikelihoodClassifier(kernel="linear", alpha=1e-3, n_jobs=2).fit(X[:40_000], y[:40_000])
+    assert peak_of(lambda: model.fit(X, y).score(X, y)) < 8 * X.size / 4
+    assert model.score(X, y) > 0.7
+
+
+def peak_of(work):
     tracemalloc.start()
-    score = model.fit(X, y).score(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert score > 0.7
-    assert peak < 8 * X.size / 4
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
-def test_too_little_memory_is_refused_with_a_setting_that_fits():
-    X, y = noisy(6000)
-    model = MarginClassifier(max_memory="1MB")
+def test_a_wide_array_is_predicted_a_block_at_a_time():
+    X, y = noisy(4000, k=2, p=2000)
+    X = X.astype("f4")
+    model = LikelihoodClassifier(kernel="linear", alpha=1.0).fit(X[:50], y[:50])
+    assert peak_of(lambda: model.predict(X)) < X.nbytes
+
+
+@pytest.mark.parametrize(
+    ("model", "p"),
+    [
+        (MarginClassifier(), 4),
+        (LikelihoodClassifier(kernel="linear", penalty="l1", alpha=1e-3), 200),
+        (LikelihoodClassifier(alpha=1e-3, n_basis=600), 4),
+        (LikelihoodClassifier(alpha=1e-3, n_basis=300, basis_selection="greedy"), 4),
+        (LikelihoodClassifier(kernel="polynomial", n_basis=100), 4),
+    ],
+    ids=["default", "lasso", "stored", "greedy", "polynomial"],
+)
+def test_too_little_memory_is_refused_with_a_setting_that_fits(model, p):
+    X, y = noisy(5000, p=p)
+    model = clone(model).set_params(max_memory="1MB")
     with pytest.raises(MemoryError, match="set max_memory=") as refusal:
         model.fit(X, y)
     setting = str(refusal.value).split("'")[1]
     assert model.set_params(max_memory=setting).fit(X, y).converged_
+    assert peak_of(lambda: model.fit(X, y)) < 1e6 * int(setting.removesuffix("MB"))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"kernel": "linear"}, {"kernel": "linear", "penalty": "l1"}, {"n_basis": 40}, {}],
+    ids=str,
+)
+def test_a_given_alpha_is_calibrated_on_margins_like_the_last_fit_s(given):
+    X, y = noisy(30_000, k=2)
+    model = MarginClassifier(alpha=0.05, calibrate=True, **given).fit(X, y)
+    margins = model.margins(X)[:, 1:]
+    best = LogisticRegression(C=1e6).fit(margins, y).predict_proba(margins)
+    assert log_loss(y, model.predict_proba(X)) < log_loss(y, best) + 0.005
+
+
+def test_a_refit_at_the_tuned_alpha_keeps_its_confidence():
+    X, y = noisy(20_000, k=2, p=2, noise=0.03)
+    tuned = MarginClassifier().fit(X, y)
+    again = MarginClassifier(kernel=tuned.kernel_, alpha=tuned.alpha_, calibrate=True).fit(X, y)
+    assert log_loss(y, again.predict_proba(X)) < 1.2 * log_loss(y, tuned.predict_proba(X))
+
+
+def test_a_heavy_row_keeps_its_share_of_the_pool_as_copies_or_as_a_weight():
+    X, y = noisy(30_000, k=2)
+    rows = np.random.default_rng(0).permutation(np.append(np.arange(30_000), [0] * 2999))
+    for block in (
+        Block(X, y, np.bincount(rows) * 1.0, range(len(y))),
+        Block(X[rows], y[rows], np.ones(len(rows)), range(len(rows))),
+    ):
+        drawn, _ = pool.draw(LocalBlocks(block), np.bincount(y[rows]) * 1.0, 1000, 0)
+        share = drawn.weights @ (X[0] == drawn.X).all(axis=1) / drawn.weights.sum()
+        assert_allclose(share, 3000 / len(rows))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowded_row_does_not_bias_the_others_probabilities(seed):
+    X, y = noisy(30_000, k=2)
+    X[:15_000], y[:15_000] = [-3, 3, 3, 3], 0
+    model = MarginClassifier(kernel="linear", random_state=seed).fit(X, y)
+    assert_allclose(model.predict_proba(X[15_000:])[:, 1].mean(), y[15_000:].mean(), atol=0.01)
+
+
+def test_a_heavily_weighted_class_does_not_hide_how_many_rows_there_are():
+    X, y = noisy(30_000, k=2)
+    y *= np.arange(len(y)) < 600
+    model = LikelihoodClassifier(alpha=1e-3).fit(X, y, 1 + 5000 * y)
+    assert model.n_basis_ != "all"
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+def test_extreme_weights_do_not_overflow(weight):
+    X, y = noisy(5000)
+    model = MarginClassifier(kernel="linear")
+    expected = log_loss(y, clone(model).fit(X, y).predict_proba(X))
+    model.fit(X, y, np.full(len(y), weight))  # Weights count as rows, so tuning may differ.
+    assert_allclose(log_loss(y, model.predict_proba(X)), expected, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LikelihoodClassifier(kernel="linear", penalty="l1", alpha=2e-6),
+        KernelRegressor(kernel=kernels.Linear().on([0]), unpenalized="linear", alpha=1e-3),
+    ],
+    ids=["lasso", "unpenalized"],
+)
+def test_levels_that_miss_the_pool_are_fitted(model):
+    X, y = noisy(6000)
+    X = np.column_stack([X, np.eye(len(y), 8)])
+    y = y + 100.0 * X[:, 4:].sum(axis=1) if isinstance(model, KernelRegressor) else y
+    model = clone(model).set_params(standardize=False)
+    assert_allclose(model.fit(X, y).objective_, held_whole(model, X, y).objective_, rtol=3e-4)
+
+
+def test_rows_that_differ_only_in_unpenalized_columns_are_gathered_apart():
+    rows = Block(np.ones((3, 2)), np.zeros(3, int), np.ones(3), range(3), np.c_[[1.0, 2.0, 1.0]])
+    first, second, third = pool.keys(rows)
+    assert first == third != second
+
+
+def test_a_hinge_that_gives_up_on_a_rare_class_does_not_gather_every_row(monkeypatch):
+    X, _ = noisy(40_000)
+    y, sizes, build = np.arange(len(X)) < 4, [], gathering.bases.build
+    monkeypatch.setattr(
+        gathering.bases, "build", lambda k, X, *a, **b: sizes.append(len(X)) or build(k, X, *a, **b)
+    )
+    model = MarginClassifier(kernel=kernels.Gaussian(0.05), alpha=1e-3).fit(X, y)
+    assert model.n_basis_ == "all"
+    assert max(sizes) < len(X) / 2
+    assert_allclose(model.objective_, 2 * y.mean(), rtol=1e-3)  # That of the constant −1.

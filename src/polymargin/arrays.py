@@ -21,10 +21,14 @@ def stays_sparse(matrix: Matrix) -> bool:
     return bool(sparse.issparse(matrix) and is_large and matrix.nnz < n_cells / 8)
 
 
+def is_plain_array(X: Any) -> bool:
+    """Whether X is a matrix of numbers, and no more, in memory or mapped from a file."""
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
+
+
 def is_large_array(X: Any) -> bool:
-    """Whether X is a plain matrix of numbers that should be converted only a block at a time."""
-    is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
-    return bool(is_plain and len(X) > 2**15 and X.size)
+    """Whether X is a plain matrix that should be converted only a block at a time."""
+    return bool(is_plain_array(X) and len(X) > 2**15 and X.size)
 
 
 def row_blocks(matrix: Array) -> list[slice]:

@@ -99,6 +99,13 @@ class Binding:
         """Whether any gamma was left to be chosen."""
         return any(leaf.is_tunable for leaf in self._leaves)
 
+    @property
+    def spreads(self) -> Array:
+        """Of the linear kernel's columns, in all the rows that these were drawn from."""
+        assert self._moments is not None
+        (scaling,), spreads = self.scalings, self._moments.spread
+        return (spreads if scaling.columns is None else spreads[scaling.columns]) * scaling.factor
+
     def on(self, rows: Array) -> "Binding":
         some = copy(self)
         some.X = self.X[rows]

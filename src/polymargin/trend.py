@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from polymargin import binding, tables
 from polymargin.arrays import Array, Matrix, dense
-from polymargin.scaling import Scaling
+from polymargin.blocks import Block, Blocks
+from polymargin.scaling import Moments, Scaling
 
 _MOST_FUNCTIONS = 1000
 
@@ -21,7 +23,14 @@ class Trend:
     function: Callable[[Any], Any] | None
 
     @classmethod
-    def learn(cls, unpenalized: Any, X: Matrix, weights: Array, columns: tables.Columns) -> "Trend":
+    def learn(
+        cls,
+        unpenalized: Any,
+        X: Matrix,
+        weights: Array,
+        columns: tables.Columns,
+        moments: Moments | None = None,
+    ) -> "Trend":
         """`unpenalized` is "linear" for all columns, a list of some, or a function."""
         function, cells = unpenalized if callable(unpenalized) else None, None
         if function is None and not isinstance(unpenalized, str):
@@ -30,7 +39,10 @@ class Trend:
             )
         if function is None:
             _check_count(X.shape[1] if cells is None else len(cells))
-        return cls(Scaling.learn(X, weights, cells, standardize=False, centre=False), function)
+        return cls(
+            Scaling.learn(X, weights, cells, standardize=False, centre=False, moments=moments),
+            function,
+        )
 
     def __call__(self, X: Matrix) -> Array:
         X = self.scaling.apply(X)
@@ -70,5 +82,26 @@ class Whitening:
             )
         return cls(scaling.mean, scaling.factor[:, None] * axes[is_kept].T / sizes[is_kept])
 
+    def completed(self, trend: Trend, blocks: Blocks) -> "Whitening":
+        """This, or that of all rows if a sample left functions out: it can miss a rare level."""
+        if self.mixing.shape[1] == len(self.mean):
+            return self
+        root = blocks.reduce(partial(_root, trend, self.mean), _stacked_root)
+        root = root / root[0, 0]
+        # A few rows with the mean and covariance of all.
+        moves = np.vstack([root[1:, 1:], -root[1:, 1:], np.zeros((2, len(self.mean)))])
+        values = self.mean + root[0, 1:] + np.sqrt(len(moves) / 2) * moves
+        return Whitening.learn(values, np.ones(len(values)))
+
     def apply(self, values: Array) -> Array:
         return np.asarray((values - self.mean) @ self.mixing)
+
+
+def _root(trend: Trend, origin: Array, block: Block) -> Array:
+    """A triangle with the weighted products of the constant and the functions."""
+    values = np.column_stack([np.ones(len(block.y)), trend(block.X) - origin])
+    return _stacked_root(np.sqrt(block.weights)[:, None] * values)
+
+
+def _stacked_root(*parts: Array) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from polymargin import kernels, threads
-from polymargin.arrays import Array, Matrix, dense, squared_norms
+from polymargin.arrays import Array, Matrix, dense
 from polymargin.bases import computed, gaussian
 from polymargin.bases.base import SparseCoef
 
@@ -116,9 +116,7 @@ class Features:
     representers: Array | None = None  # The rows of X whose sections are read.
 
     @classmethod
-    def of_columns(cls, X: Array) -> "Features":
-        some = X[:: len(X) // 2**14 + 1]
-        spreads = np.sqrt(squared_norms(some.T) / len(some))
+    def of_columns(cls, X: Array, spreads: Array) -> "Features":
         return cls(
             X, ColumnReader(X.shape[1]), np.eye(X.shape[1]), np.where(spreads > 0, spreads, 1.0)
         )

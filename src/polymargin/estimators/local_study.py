@@ -104,7 +104,7 @@ def train(
     if calibrate:
         outcome = judge.calibrate(outcome.candidate)
     (solution,) = task.solve(outcome.candidate, [task.weights], [], task.settings)
-    calibration = outcome.calibration_for(solution, task.weights)
+    calibration = outcome.calibration_for(solution, task)
     models = [
         replace(study.model(outcome.candidate, fit, calibration), trust=None)
         for fit in solution.path

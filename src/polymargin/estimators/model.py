@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polymargin import kernels, tables
-from polymargin.arrays import Array, Matrix, is_large_array
+from polymargin.arrays import Array, Matrix, is_plain_array
 from polymargin.bases.functions import Function
 from polymargin.rule import Rule
 from polymargin.scaling import Scaling, side_by_side
@@ -57,7 +57,7 @@ class Model:
 
     def outputs(self, X: Any, owner: str) -> Array:
         """f at the rows of X."""
-        if not is_large_array(X):
+        if not (is_plain_array(X) and X.size > _BATCH_CELLS):
             return self.at(self.columns.matrix(X, owner))
         values, step = np.empty((len(X), len(self.intercept))), max(_BATCH_CELLS // X.shape[1], 1)
         for start in range(0, len(X), step):

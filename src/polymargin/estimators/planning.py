@@ -18,8 +18,6 @@ from polymargin.tuning.early_stopping import EarlyStopping
 from polymargin.tuning.judge import Judge
 from polymargin.tuning.task import Candidate
 
-# Beyond this many unknowns, factorising for leave-one-out takes longer than folds.
-_FEW_UNKNOWNS = 1000
 # On few rows in few columns ALO undersmooths a likelihood. On more, GACV oversmooths it.
 _FEW_COLUMNS, _FEW_ROWS = 3, 200
 # From this many rows, two halves choose about as well as five folds, in two fifths of the time.
@@ -95,6 +93,9 @@ def _feature_variance(study: Study, start: Candidate) -> float:
         variances = variances[variances > 0]
         # The median, so that one column on a huge scale does not start the search far away.
         return float(np.median(variances)) * len(variances) if len(variances) else 1.0
+    if start.n_basis is not None and task.streams(start):
+        some = np.arange(0, X.shape[0], X.shape[0] // _MANY_ROWS + 1)
+        return float(task.features(start).at(some).var(axis=0).sum()) or 1.0
     return float(np.mean(task.basis(start).centre.squared_distances)) or 1.0
 
 
@@ -121,7 +122,8 @@ def criterion(study: Study, n_basis: int | None) -> str:
                 f"tuning={recipe.tuning!r} has no folds, and {need_folds[0]} needs them."
             )
         return recipe.tuning
-    if recipe.tuning == "cv" or need_folds or task.risk.has_kink or n_unknowns > _FEW_UNKNOWNS:
+    is_slow = task.risk.has_kink or n_unknowns > single_fit.FEW_UNKNOWNS
+    if recipe.tuning == "cv" or need_folds or is_slow:
         return "cv"
     is_small = width <= _FEW_COLUMNS and task.sample.n_cases <= _FEW_ROWS
     return "gacv" if task.risk.is_likelihood and is_small else "alo"

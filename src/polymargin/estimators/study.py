@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polymargin import kernels, memory, threads
+from polymargin import kernels, threads
 from polymargin.arrays import Array, Matrix, row_blocks
 from polymargin.bases import functions
 from polymargin.binding import Binding
 from polymargin.blocks import Block
 from polymargin.calibration import Calibration, by_class
 from polymargin.charges import Charges
-from polymargin.estimators import inputs
+from polymargin.estimators import budget
 from polymargin.estimators.inputs import Data, Population, Recipe
 from polymargin.estimators.model import Evidence, Model, Trust
 from polymargin.methods import Margin
@@ -23,7 +23,6 @@ from polymargin.solvers import Settings, Solution
 from polymargin.solvers.problem import Reweighting
 from polymargin.stakes import Stakes
 from polymargin.trend import Trend, Whitening
-from polymargin.tuning import growing
 from polymargin.tuning.representers import Representers
 from polymargin.tuning.task import Candidate, Task
 
@@ -57,9 +56,11 @@ class Study:
         costs = Stakes().regrets(data.shares) if self._inner_costs is None else self._inner_costs
         costs = costs[np.ix_(sample.classes, sample.classes)]
         risk = recipe.method.risk(data.classes[sample.classes], costs)
-        settings = Settings(recipe.tol, recipe.max_iter, _spare_memory(recipe, data, risk))
-        unpenalized = self._unpenalized(X, weights)
+        settings = Settings(
+            recipe.tol, recipe.max_iter, budget.spare(recipe, data, risk, len(weights))
+        )
         whole = data.population or Population(np.arange(len(data.codes)))
+        unpenalized = self._unpenalized(X, weights, whole)
         binding = Binding(
             recipe.kernel, X, weights, data.columns, recipe.standardize, whole.moments
         )
@@ -100,11 +101,15 @@ class Study:
         self._origin, self.unit = scaling.mean[0], 1 / (scaling.factor[0] or 1.0)
         return np.asarray(scaling.apply(targets)[:, 0])
 
-    def _unpenalized(self, X: Matrix, weights: Array) -> Array | None:
+    def _unpenalized(self, X: Matrix, weights: Array, whole: Population) -> Array | None:
         if self.recipe.unpenalized is None:
             return None
-        self._trend = Trend.learn(self.recipe.unpenalized, X, weights, self.data.columns)
+        self._trend = Trend.learn(
+            self.recipe.unpenalized, X, weights, self.data.columns, whole.moments
+        )
         self._whitening = Whitening.learn(values := self._trend(X), weights)
+        if whole.blocks is not None:
+            self._whitening = self._whitening.completed(self._trend, whole.blocks)
         whitened = self._whitening.apply(values)
         return whitened if whitened.size else None
 
@@ -239,21 +244,3 @@ def _inner_costs(recipe: Recipe, data: Data) -> Array | None:
             "mistake, so there is nothing to learn."
         )
     return regrets
-
-
-def _spare_memory(recipe: Recipe, data: Data, risk: Risk) -> int:
-    """What is left after four copies of X, and the arrays by row and class of each solution."""
-    n_solutions = 8 if recipe.is_scored or recipe.calibrate else 1
-    n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
-    copies = 0 if recipe.is_precomputed else 4 * data.X.size
-    n_floats = copies + len(data.codes) * (n_arrays * data.n_classes + 16)
-    size = _largest_basis(recipe, data)
-    n_floats, remedy = n_floats + 5 * size**2, f", or lower n_basis from {size}" if size else ""
-    return memory.spare(recipe.max_memory, 8 * n_floats, data.X.shape, data.n_classes, remedy)
-
-
-def _largest_basis(recipe: Recipe, data: Data) -> int:
-    if recipe.basis_sizes:
-        return recipe.basis_sizes[-1] if recipe.basis_sizes[-1] < len(data.codes) else 0
-    is_many = len(data.codes) > (inputs.EXACT_ROWS if recipe.alpha else growing.MANY_ROWS)
-    return growing.SIZES[-1] if recipe.may_thin and is_many and not recipe.is_linear else 0

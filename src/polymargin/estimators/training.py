@@ -32,7 +32,7 @@ def train(
     task, (outcome, criterion) = study.task, _choose(study, scorer, report)
     report("fitting")
     solution = task.finish(outcome.candidate, outcome.start)
-    calibration = outcome.calibration_for(solution, task.weights)
+    calibration = outcome.calibration_for(solution, task)
     model = study.model(outcome.candidate, solution, calibration)
     results = {
         name: values * study.unit**2 if name in _IN_SQUARED_UNITS else values
@@ -56,6 +56,8 @@ def _choose(
         growth.run(may_thin=recipe.may_thin, is_linear=study.is_linear)
         outcome, criterion = growth.conclude(calibrate=calibrate), "holdout"
         sizes = [outcome.candidate.n_basis]
+    if recipe.alpha is not None and (recipe.is_scored or calibrate):
+        task.total = None  # Folds stand in for the last fit only at the alpha that it has.
     is_settled = criterion and recipe.tuning == "auto" and recipe.cv is None and scorer is None
     if recipe.is_scored and not is_settled:
         criterion = planning.criterion(study, sizes[-1])

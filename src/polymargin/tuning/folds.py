@@ -10,6 +10,8 @@ from polymargin.arrays import Array, Matrix
 from polymargin.sample import Sample
 
 _DEFAULT_FOLDS = 5
+# So many equal rows are a crowded cell, such as all zeros, and not copies of one case.
+_CROWD = 100
 
 
 class Fold(NamedTuple):
@@ -77,7 +79,9 @@ def _stratified(
     if groups is not None:
         units = groups[rows]
     else:
-        units = np.arange(len(rows)) if sample.repeats_are_natural else sample.points[owners]
+        points = sample.points[owners]
+        is_case = sample.repeats_are_natural | (np.bincount(points)[points] > _CROWD)
+        units = np.where(is_case, len(sample.points) + np.arange(len(rows)), points)
     _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
     if groups is not None and len(firsts) < 2:
         raise ValueError("Cross-validation needs at least two different groups.")

@@ -48,13 +48,15 @@ class Growth:
 
     def conclude(self, *, calibrate: bool) -> Outcome:
         outcome = self.outcome
+        starts = [outcome.start] if outcome.start else []
         if calibrate:
-            outcome = self._judge.calibrate(
-                outcome.candidate, [outcome.start] if outcome.start else []
-            )
-        if (
-            self._rows is None
-        ):  # With few coefficients for its rows, a fit should match their shares.
+            outcome = self._judge.calibrate(outcome.candidate, starts)
+        if calibrate and not self._axes.alpha:
+            # At a fixed C, a large alpha shrinks few rows' margins far more than the last fit's.
+            judge = CrossValidation(replace(self._judge.task, total=None), self._judge.folds)
+            outcome = replace(outcome, rival=judge.calibrate(outcome.candidate, starts).calibration)
+        # With few coefficients for its rows, a fit should match their shares.
+        if self._rows is None:
             weights = np.bincount(self._task.sample.labels, self._task.weights)
             outcome = replace(outcome, shares=weights / weights.sum())
         elif outcome.start is not None:
@@ -107,9 +109,8 @@ class Growth:
         task, (train, test, is_fair, _) = self._task, self._fold
         train, test = self._thinned(train, n_rows), self._thinned(test, min(n_rows, _MOST_HELD_OUT))
         self._rows, start = None, self.outcome.start
-        if (
-            axes.sizes == [None] and not task.is_linear
-        ):  # Every row costs a kernel section, whatever its weight.
+        # Every row costs a kernel section, whatever its weight.
+        if axes.sizes == [None] and not task.is_linear:
             self._rows, start = np.flatnonzero(train + test), None
             train, test = train[self._rows], test[self._rows]
             task = task.on(self._rows, train + test)
@@ -131,9 +132,13 @@ class Growth:
         labels = self._task.sample.labels
         sizes = np.bincount(labels, weights > 0)
         rates = np.maximum(n_rows / sizes.sum(), _LEAST_OF_A_CLASS / np.maximum(sizes, 1))
-        kept = weights * (self._luck < rates[labels])
+        # A row of more than the mean weight is likelier to be kept, and then weighs less.
+        means = np.bincount(labels, weights) / np.maximum(sizes, 1)
+        boosts = np.maximum(weights / np.maximum(means, 1e-300)[labels], 1)
+        chances = np.minimum(rates[labels] * boosts, 1)
+        kept = weights * (self._luck < chances) * (np.minimum(rates, 1)[labels] / chances)
         growth = np.bincount(labels, weights) / np.maximum(np.bincount(labels, kept), 1e-300)
-        return np.asarray(kept * growth[labels] * kept.sum() / weights.sum())
+        return np.asarray(kept * growth[labels] * (kept.sum() / weights.sum()))
 
 
 def _extrapolated(supports: dict[int, int], n_rows: float) -> float:

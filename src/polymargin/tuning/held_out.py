@@ -42,7 +42,7 @@ class HeldOut:
         self._class_sizes = np.bincount(labels, np.maximum(weights, 1), n_classes)
         # Whichever rows were held out, the classes keep the shares that they have in the sample.
         totals = np.bincount(sample.labels, task.weights)
-        self._weights = weights * totals[labels] / np.bincount(labels, weights)[labels]
+        self._weights = weights * (totals[labels] / np.bincount(labels, weights)[labels])
         is_fair = np.concatenate([fold.is_fair[sample.labels[fold.test > 0]] for fold in folds])
         counted = self._weights * task.class_weights[labels] * (is_fair | ~is_fair.any())
         self.shares = counted / counted.sum()

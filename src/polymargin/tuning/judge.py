@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from polymargin.arrays import Array
 from polymargin.calibration import Calibration, by_class
@@ -34,12 +35,22 @@ class Outcome:
     shares: Array | None = None  # The mean probabilities that the final model should keep.
     results: dict[str, Array] = field(default_factory=dict)
     score: float = np.nan
+    rival: Calibration | None = None  # Another, for the final fit's margins to choose.
 
-    def calibration_for(self, final: Solution, weights: Array) -> Calibration | None:
+    def calibration_for(self, final: Solution, task: Task) -> Calibration | None:
         """The final fit's margins can sit apart from the folds', and so bias every probability."""
         if self.calibration is None or self.shares is None:
             return self.calibration
-        return self.calibration.matching(self.shares, by_class(final.margins), weights)
+        margins, weights = by_class(final.margins), task.weights
+
+        def likelihood(calibration: Calibration) -> float:
+            logs = log_softmax(calibration.scores(margins), axis=1)
+            return float(weights @ logs[np.arange(len(logs)), task.sample.labels])
+
+        found = self.calibration.matching(self.shares, margins, weights)
+        if self.rival is None:
+            return found
+        return max(found, self.rival.matching(self.shares, margins, weights), key=likelihood)
 
 
 class Judge(ABC):

@@ -1,14 +1,13 @@
 """Which of a sample's rows carry a kernel section in a thinned model."""
 
-# A row that does not pull on a fit is drawn as if it had this share of the mean pull.
-
 import numpy as np
 
-from polymargin import bases, kernels, memory
+from polymargin import bases, kernels
 from polymargin.arrays import Array, Matrix
 from polymargin.bases import thinned
 from polymargin.sample import Sample
 
+# A row that does not pull on a fit is drawn as if it had this share of the mean pull.
 _LEAST_PULL = 0.2
 
 
@@ -25,11 +24,8 @@ class Representers:
         order = order[is_allowed[order]]
         self._ranked = order[np.sort(np.unique(sample.points[order], return_index=True)[1])]
 
-    def pick(
-        self, size: int, kernel: kernels.Kernel, X: Matrix, sample: Sample, max_memory: int
-    ) -> Array:
+    def pick(self, size: int, kernel: kernels.Kernel, X: Matrix, sample: Sample) -> Array:
         if self.selection == "greedy":
-            memory.require(8 * size * X.shape[0], max_memory, "The greedy choice", "lower n_basis")
             return thinned.greedy(bases.build(kernel, X, 0), size)
         if self.selection == "auto" and self._ranked is not None:
             return self._ranked[:size]

@@ -14,6 +14,8 @@ from polymargin.tuning.influence import ON_KINK, Influence
 from polymargin.tuning.judge import Judge, Outcome, Trial
 from polymargin.tuning.task import Candidate, Task
 
+# Beyond this many unknowns, factorising for leave-one-out takes longer than folds.
+FEW_UNKNOWNS = 1000
 # A smooth fit need only be near its optimum. A hinge's must show which terms lie on their kinks.
 _SMOOTH_TOL, _KINKED_TOL = 1e-4, 1e-7
 _MOST_UNKNOWNS = 10_000

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from polymargin import bases, kernels, memory, threads
+from polymargin import bases, kernels, threads
 from polymargin.arrays import Array
 from polymargin.bases import linear, thinned
 from polymargin.bases.features import Features
@@ -33,6 +33,11 @@ class Candidate(NamedTuple):
     n_steps: int | None = None  # None is as many as the optimum takes.
 
 
+def is_stored(n_basis: int, n_rows: int, is_pool: bool) -> bool:
+    """Whether a thinned model's features are kept for every row."""
+    return n_rows <= 4 * n_basis or (n_rows * n_basis <= _MOST_STORED_CELLS and not is_pool)
+
+
 @dataclass
 class Task:
     """Ready to be solved for any candidate and weights. Arrays follow the sample's order."""
@@ -50,9 +55,7 @@ class Task:
     charges: Charges | None = None
     term_weights: Array | None = None
     total: float | None = None  # What weights are shares of, if not their own sum.
-    population: tuple[Blocks, float] | None = (
-        None  # All rows and their weight, if these are a pool.
-    )
+    population: tuple[Blocks, float] | None = None  # For a pool: all rows, and their weight.
     _built: dict[Any, Any] = field(default_factory=dict)  # For the latest kernel and basis size.
 
     @cached_property
@@ -126,7 +129,7 @@ class Task:
         settings: Settings,
     ) -> list[Solution]:
         """A solution for each weighting of the sample, found side by side on one basis."""
-        basis = self.features(candidate) if self._streams(candidate) else self.basis(candidate)
+        basis = self.features(candidate) if self.streams(candidate) else self.basis(candidate)
         each = self.settings_for(min(threads.count(), len(weightings)), settings)
         each = replace(each, n_steps=candidate.n_steps)
 
@@ -173,13 +176,12 @@ class Task:
             reweighting=None,
         )
 
-    def _streams(self, candidate: Candidate) -> bool:
+    def streams(self, candidate: Candidate) -> bool:
         """Whether features are too many to store, or only passes over the rows repay."""
-        n_rows = self.binding.X.shape[0]
         if candidate.n_basis is None:
             return self.population is not None and self.is_linear and self.charges is None
-        is_large = self.population is not None or n_rows * candidate.n_basis > _MOST_STORED_CELLS
-        return is_large and n_rows > 4 * candidate.n_basis and candidate.n_steps is None
+        is_pool, n_rows = self.population is not None, self.binding.X.shape[0]
+        return candidate.n_steps is None and not is_stored(candidate.n_basis, n_rows, is_pool)
 
     def _kept(self, candidate: Candidate, name: str, build: Callable[[], Built]) -> Built:
         if self._built.get("for") != (key := (candidate.narrowing, candidate.n_basis)):
@@ -195,9 +197,6 @@ class Task:
                 return linear.of(X)
             if candidate.n_basis is None:
                 return bases.build(self.binding.working(candidate.narrowing), X, allowed // 4)
-            memory.require(
-                8 * candidate.n_basis * X.shape[0], allowed // 2, "The basis", "lower n_basis"
-            )
             return linear.of(self.features(candidate).stored())
 
         return self._kept(candidate, "basis", build)
@@ -208,12 +207,10 @@ class Task:
         def build() -> Features:
             X, size = self.binding.X, candidate.n_basis
             if size is None:
-                return Features.of_columns(X)
+                return Features.of_columns(X, self.binding.spreads)
             kernel = self.binding.working(candidate.narrowing)
-            representers = self.representers.pick(
-                size, kernel, X, self.sample, self.settings.max_memory // 2
-            )
+            representers = self.representers.pick(size, kernel, X, self.sample)
             features = thinned.sections(kernel, X, representers)
-            return features.principal() if self._streams(candidate) else features
+            return features.principal() if self.streams(candidate) else features
 
         return self._kept(candidate, "features", build)

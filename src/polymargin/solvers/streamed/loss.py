@@ -52,14 +52,14 @@ class Loss:
     def task(self, coef: Array, sharpness: float = 1.0) -> Pass:
         by_margin, reader, mixing = coef @ self.code.T, self.features.reader, self.features.mixing
         raw, free = mixing @ by_margin[: mixing.shape[1]], by_margin[mixing.shape[1] :]
-        return Pass(self.problem.risk, reader, raw, free, sharpness, self.dtype)
+        return Pass(self.problem.risk, reader, raw, free, sharpness, self.dtype, self._total)
 
     def at(self, coef: Array, sharpness: float) -> Point:
         self.n_passes += 1
         sums, raw, free = self._rows.reduce(self.task(coef, sharpness))
         gradient = np.vstack([(self.code.T @ raw.T @ self.features.mixing).T, free @ self.code])
-        value, slack, travel = (sums[:3] / self._total).tolist()
-        return Point(coef, value, slack, travel, sums[3], gradient / self._total)
+        value, slack, travel = sums[:3].tolist()
+        return Point(coef, value, slack, travel, sums[3], gradient)
 
     def margins(self, coef: Array, rows: Array | slice = slice(None)) -> Array:
         """Of the problem's own rows."""

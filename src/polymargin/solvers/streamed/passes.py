@@ -22,6 +22,7 @@ class Pass:
     free: Array  # The intercept, and then the coefficients of any unpenalised functions.
     sharpness: float
     dtype: Any
+    total: float = 1.0  # Weights become shares of this, or their squares could overflow.
 
     def margins(self, block: Block) -> Array:
         margins = self.reader.matvec(block.X, self.raw, self.dtype) + self.free[0]
@@ -31,7 +32,7 @@ class Pass:
 
     def __call__(self, block: Block) -> tuple[Array, Array, Array]:
         """The loss, slack, travel and count of rows that slope; the gradients in raw and free."""
-        margins, weights = self.margins(block), block.weights
+        margins, weights = self.margins(block), block.weights / self.total
         if self.risk.hinges is not None:
             sums, slopes = primal.rounded(
                 self.risk.hinges, margins, block.y, weights, self.sharpness

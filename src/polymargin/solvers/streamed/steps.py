@@ -7,7 +7,6 @@ from typing import final
 
 import numpy as np
 
-from polymargin import memory
 from polymargin.arrays import Array
 from polymargin.charges import Charges
 from polymargin.solvers.column_space import whole_hessian
@@ -16,10 +15,11 @@ from polymargin.solvers.proximal.restricted import updated
 from polymargin.solvers.space import cholesky, solve_factored
 from polymargin.solvers.streamed.loss import Loss, Point
 
-_MOST_UNKNOWNS, _BYTES_PER_CELL = 2500, 64
+_MOST_UNKNOWNS, BYTES_PER_CELL = 2500, 64
 _ROWS_PER_UNKNOWN, _LEAST_ROWS = 8, 4000
 _PASSES_PER_HESSIAN = 4
 _MEMORY = 50
+_UNSEEN = 1e-6  # Of a feature's variance, the share that a sample shows.
 
 
 class Steps(ABC):
@@ -55,11 +55,20 @@ class Steps(ABC):
 
         matrix = whole_hessian(features, width, curvature, np.arange(len(rows)), loss.code)
         constant = slice(self.head * self.q, (self.head + 1) * self.q)
+        self._fill_unseen(matrix.reshape(width, self.q, width, self.q))
         # Where the loss is straight, this holds a step to a few units of margin.
         spreads = np.append(loss.features.spreads[: self.head], np.ones(self._n_free))
         damping = 0.03 * np.abs(point.gradient[-self._n_free :]).max() + 1e-9 * point.value
         matrix.flat[:: len(matrix) + 1] += damping * np.repeat(spreads**2, self.q)
         return matrix, matrix[constant, constant].copy()
+
+    def _fill_unseen(self, blocks: Array) -> None:
+        """A feature that the sample holds constant, such as a rare level, bends as most rows do."""
+        head, traces = self.head, np.einsum("iaja->ij", blocks)
+        whole, squares = traces[head, head], self.loss.features.spreads[:head] ** 2
+        variances = traces.diagonal()[:head] * whole - traces[head, :head] ** 2
+        for line in np.flatnonzero(variances < _UNSEEN * squares * whole**2):
+            blocks[line, :, line] += squares[line] * blocks[head, :, head]
 
     @abstractmethod
     def refresh(self, point: Point, sharpness: float) -> None:
@@ -84,12 +93,6 @@ class MatrixSteps(Steps):
     def __init__(self, loss: Loss, charges: Charges, max_memory: int) -> None:
         super().__init__(loss, charges, max_memory)
         self.head = loss.features.width
-        memory.require(
-            _BYTES_PER_CELL * (self.head * self.q) ** 2,
-            max_memory,
-            "Newton's matrix",
-            "use fewer columns",
-        )
 
     def refresh(self, point: Point, sharpness: float) -> None:
         self._matrix = self._hessian(point, sharpness)[0]
@@ -117,7 +120,7 @@ class RidgeSteps(Steps):
 
     def __init__(self, loss: Loss, charges: Charges, max_memory: int) -> None:
         super().__init__(loss, charges, max_memory)
-        self._most_unknowns = min(_MOST_UNKNOWNS, math.isqrt(max_memory // 2 // _BYTES_PER_CELL))
+        self._most_unknowns = min(_MOST_UNKNOWNS, math.isqrt(max_memory // 2 // BYTES_PER_CELL))
         self._ridges = loss.problem.alpha * charges.factors[:, None]
         self._pairs: deque[tuple[Array, Array]] = deque(
             maxlen=min(_MEMORY, max(max_memory // (64 * self.q * loss.features.width), 3))

@@ -1,0 +1,52 @@
+"""What a fit needs of `max_memory`, reckoned before any long work."""
+
+from polymargin import memory, threads
+from polymargin.estimators import inputs
+from polymargin.estimators.inputs import Data, Recipe
+from polymargin.risks import Risk
+from polymargin.solvers.streamed import steps
+from polymargin.tuning import growing, single_fit, task
+
+# What a thread holds while it works on a block, in floats: for X, and for each class.
+_BLOCK, _BLOCK_BY_CLASS = 2**20, 2**16
+
+
+def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
+    """What is left after four copies of X, and the arrays by row and class of each solution.
+
+    It is enough for any matrix that the solvers cannot do without.
+    """
+    is_pool = data.population is not None and data.population.blocks is not None
+    n_solutions = 8 if recipe.is_scored or recipe.calibrate else 1
+    n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
+    copies = 0 if recipe.is_precomputed else 4 * data.X.size
+    n_floats = copies + len(data.codes) * (n_arrays * data.n_classes + 16)
+    n_floats += is_pool * threads.count() * (_BLOCK + _BLOCK_BY_CLASS * data.n_classes)
+    sizes = _basis_sizes(recipe, n_distinct, is_pool)
+    size = max(sizes, default=0)
+    kept = [size for size in sizes if _is_kept(recipe, risk, size, n_distinct, is_pool)]
+    matrices = 2 * 8 * n_distinct * max(kept, default=0)  # The solvers get as much again.
+    if is_pool and recipe.is_by_column:
+        matrices = steps.BYTES_PER_CELL * (data.X.shape[1] * risk.n_margins) ** 2
+    needed = 8 * (n_floats + 5 * size**2) + matrices
+    remedy = f", or lower n_basis from {size}" if size else ""
+    return matrices + memory.spare(recipe.max_memory, needed, data.X.shape, data.n_classes, remedy)
+
+
+def _is_kept(recipe: Recipe, risk: Risk, size: int, n_distinct: int, is_pool: bool) -> bool:
+    """Whether anything may hold so many numbers for each row."""
+    is_small = size <= single_fit.FEW_UNKNOWNS and n_distinct <= growing.MANY_ROWS
+    is_open = recipe.tuning == "auto" and recipe.is_scored and not risk.has_kink
+    leaves_one_out = (is_open and is_small) or recipe.tuning not in ("auto", "cv", "one_se")
+    is_asked = leaves_one_out or recipe.early_stopping or recipe.basis_selection == "greedy"
+    return is_asked or task.is_stored(size, n_distinct, is_pool)
+
+
+def _basis_sizes(recipe: Recipe, n_distinct: int, is_pool: bool) -> list[int]:
+    """Those that may be tried."""
+    if len(sizes := recipe.basis_sizes) > 1:
+        return [min(size, n_distinct) for size in sizes]
+    if sizes:
+        return [size for size in sizes if size < n_distinct]
+    is_many = is_pool or n_distinct > (inputs.EXACT_ROWS if recipe.alpha else growing.MANY_ROWS)
+    return list(growing.SIZES) if recipe.may_thin and is_many and not recipe.is_linear else []

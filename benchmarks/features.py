@@ -19,7 +19,7 @@ from benchmarks.timing import duration, in_child
 
 _LIMIT = 15.0
 Margin, Likelihood = pm.MarginClassifier, pm.LikelihoodClassifier
-LOSSES = [name for name in pm.losses.NAMES if name != "hinge"]
+LOSSES = [name for name in pm.losses.NAMES if name not in ("hinge", "perceptron")]
 FORMS = "crammer_singer", "reinforced", "lee_lin_wahba", "angle"
 KERNELS = "linear", "polynomial", "laplacian", "matern", "cubic_spline"
 PENALTIES = "l1", "elastic_net", "group_lasso", "scad", "group_mcp", "lq", "l0"
@@ -86,12 +86,9 @@ def main() -> None:
     for name, (model, X, y) in jobs.items():
         if not options.names or any(part in name for part in options.names):
             clone(model).fit(X[:120], y[:120])  # It compiles.
-            cells = in_child(partial(_times, model, X, y), _LIMIT) or [
-                f"over {_LIMIT:g} s",
-                "",
-                "",
-                "",
-            ]
+            job = partial(_times, model, X, y)
+            # Polars' threads do not survive a fork.
+            cells = (job() if name == "Polars" else in_child(job, _LIMIT)) or [f"over {_LIMIT:g} s", "", "", ""]
             print("| " + " | ".join([name, *cells]) + " |", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Any kernel, evaluated a block at a time by its own `gram`."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
         for vectors, weights in blocks:
             out[rows] += finite(kernel.gram(block, vectors)) @ weights
 
-    threads.run(multiply, _runs(len(out), _BLOCK_ROWS))
+    runs = _runs(len(out), _BLOCK_ROWS)
+    with threads.serial_blas if len(runs) > 1 else nullcontext():
+        threads.run(multiply, runs)
     return out
 
 

@@ -88,7 +88,12 @@ def main() -> None:
             clone(model).fit(X[:120], y[:120])  # It compiles.
             job = partial(_times, model, X, y)
             # Polars' threads do not survive a fork.
-            cells = (job() if name == "Polars" else in_child(job, _LIMIT)) or [f"over {_LIMIT:g} s", "", "", ""]
+            cells = (job() if name == "Polars" else in_child(job, _LIMIT)) or [
+                f"over {_LIMIT:g} s",
+                "",
+                "",
+                "",
+            ]
             print("| " + " | ".join([name, *cells]) + " |", flush=True)
 
 

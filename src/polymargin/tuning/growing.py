@@ -23,6 +23,8 @@ _FIRST_ROWS, _MOST_ROWS, _MOST_HELD_OUT, _LEAST_OF_A_CLASS = 6000, 2**17, 25_000
 # The most support rows of a fit that is one of many, and of the final one.
 _TRIAL_SUPPORT, _FINAL_SUPPORT = 12_000, 60_000
 _WORTH_DOUBLING = 0.005
+# On classes that do not overlap, ever slower fits would go on gaining this little.
+_NEGLIGIBLE = 3e-4
 # Another width needs other features, which for more representers than this take too long.
 _MOST_TO_WIDEN = 2000
 
@@ -115,6 +117,7 @@ class Growth:
             train, test = train[self._rows], test[self._rows]
             task = task.on(self._rows, train + test)
         self._judge = CrossValidation(task, [Fold(train, test, is_fair, np.empty(0, np.intp))])
+        self._judge.negligible = _NEGLIGIBLE if len(task.costs) > 1 else 0.0
         self.outcome = tune(
             self._judge, self.outcome.candidate, axes, self._report, calibrate=False, near=start
         )

@@ -60,6 +60,7 @@ class Judge(ABC):
     # How many rows' worth of loss a richer model must save. On separable classes a loss falls for
     # ever, and on few rows it often falls by luck.
     toll: float = 0.0
+    negligible = 0.0  # A gain in the score that is not worth a move.
     narrowest = NARROWEST  # The most doublings of gamma at which its scores can be trusted.
     n_rows: float  # Those that the score is a mean over.
 
@@ -148,7 +149,7 @@ def _search(
         is_sparse = not isinstance(multipliers, tuple)
         return Result(trial.score, int(np.count_nonzero(multipliers)) if is_sparse else 0)
 
-    search = Search(visit, judge.least_gain, judge.narrowest)
+    search = Search(visit, judge.least_gain, judge.narrowest, judge.negligible)
     if not axes.is_near:
         search.explore(tune_width=axes.width, tune_alpha=axes.alpha)
     return kept[search.refine(tune_width=axes.width, tune_alpha=axes.alpha)]

@@ -49,13 +49,14 @@ class Search:
         attempt: Callable[[Point, Point], Result],
         least_gain: float = 0.0,
         narrowest: int = NARROWEST,
+        negligible: float = 0.0,
     ) -> None:
         """`attempt` is given a point, and the best one so far to start from and compare with.
 
-        A richer model must gain `least_gain` besides.
+        A richer model must gain `least_gain` besides, and any must gain more than `negligible`.
         """
         self._attempt, self._least_gain = attempt, least_gain
-        self.best = START
+        self._negligible, self.best = negligible, START
         self._too_narrow = narrowest + 1
         self.results = {START: attempt(START, START)}
 
@@ -110,7 +111,7 @@ class Search:
             return False
         best = self.results[self.best]
         result = self.results[point] = self._attempt(point, self.best)
-        toll = self._least_gain * (point.richness > self.best.richness)
+        toll = max(self._least_gain * (point.richness > self.best.richness), self._negligible)
         if self.gains(result.score + toll, best.score):
             self.best = point
         elif point.narrowness > self.best.narrowness and result.size > 2 * best.size:

@@ -20,6 +20,7 @@ from sklearn.svm import SVC
 from benchmarks import data
 from benchmarks.timing import Contest, Entry, duration, in_child, within_limit
 from polymargin import AnovaClassifier, LikelihoodClassifier, MarginClassifier, kernels
+from polymargin.tuning import growing
 
 MILLION, N_TEST = 10**6, 50_000
 
@@ -157,7 +158,8 @@ def _jittered(name: str, folder: Path, n_rows: int) -> data.Split:
 
 
 def against_exact(folder: Path) -> pd.DataFrame:
-    """Just past the size at which the default thins: its accuracy, and the exact fit's."""
+    """What the largest basis loses, at sizes where the default would fall back on the exact fit."""
+    growing.HUNGRY_ROWS = 0
     cases = {
         "5 classes, hinge": (MarginClassifier(), 100_000, simulate()),
         "5 classes, likelihood": (LikelihoodClassifier(), 61_000, simulate()),
@@ -177,7 +179,7 @@ def against_exact(folder: Path) -> pd.DataFrame:
         error = np.std(thin * 1.0 - exact) / np.sqrt(N_TEST)
         lines[f"{name}, {n_rows:,} rows"] = {
             "n_basis_": fits[0].n_basis_,
-            "default": thin.mean(),
+            "thinned": thin.mean(),
             "exact": exact.mean(),
             "paired standard error": error,
         }

@@ -324,3 +324,14 @@ def test_a_hinge_that_gives_up_on_a_rare_class_does_not_gather_every_row(monkeyp
     assert model.n_basis_ == "all"
     assert max(sizes) < len(X) / 2
     assert_allclose(model.objective_, 2 * y.mean(), rtol=1e-3)  # That of the constant −1.
+
+
+def test_data_that_want_the_largest_basis_stay_exact_while_they_can():
+    rng = np.random.default_rng(0)
+    X = rng.random((1900, 2))
+    y = (6 * X).astype(int).sum(axis=1) % 2
+    model = LikelihoodClassifier(calibrate=True).fit(X, y)
+    results = model.tuning_results_
+    assert model.n_basis_ == "all"
+    assert results["n_basis"].max() == 60
+    assert results["n_basis"][results["chosen"]] == 0

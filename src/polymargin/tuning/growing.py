@@ -27,10 +27,14 @@ _WORTH_DOUBLING = 0.005
 _NEGLIGIBLE = 3e-4
 # Another width needs other features, which for more representers than this take too long.
 _MOST_TO_WIDEN = 2000
+# Up to this many rows, data that want the largest basis are fitted exactly: they would want more.
+HUNGRY_ROWS = 2**17
 
 
 class Growth:
-    """The stages so far. `outcome` is the last one's choice."""
+    """The stages so far. `outcome` is the choice of the one that counts, as a rule the last."""
+
+    _judge: CrossValidation
 
     def __init__(
         self, task: Task, fold: Fold, start: Candidate, axes: Axes, report: Callable[[str], None]
@@ -38,7 +42,7 @@ class Growth:
         self._task, self._fold, self._axes, self._report = task, fold, axes, report
         self._luck = np.random.default_rng(task.seed).random(len(task.weights))
         self._tables: list[dict[str, Array]] = []
-        self.outcome = Outcome(start)
+        self.outcome, self._chosen = Outcome(start), 0
         self._rows: Array | None = None  # Those of the last stage, if it had a task of its own.
 
     def run(self, *, may_thin: bool, is_linear: bool) -> None:
@@ -65,7 +69,7 @@ class Growth:
             outcome = replace(
                 outcome, start=self._task.extended(outcome.candidate, outcome.start, self._rows)
             )
-        return replace(outcome, results=stacked(self._tables, len(self._tables) - 1))
+        return replace(outcome, results=stacked(self._tables, self._chosen))
 
     def _stays_exact(self, n_rows: int, may_thin: bool) -> bool:
         """Search exactly on as many rows as is cheap. Says whether all rows can be fitted so."""
@@ -91,8 +95,12 @@ class Growth:
             np.asfortranarray(start.margins), task.responses, Rounding(1.0)
         ).gradient
         task.representers.rank(task.sample, np.linalg.norm(slopes, axis=1), self._fold.train > 0)
+        exact = self.outcome, self._judge, self._rows, self._chosen
         self.outcome, ladder = replace(self.outcome, start=start), list[Outcome]()
         for size in SIZES:
+            if size == SIZES[-1] and task.population is None and len(task.weights) <= HUNGRY_ROWS:
+                self.outcome, self._judge, self._rows, self._chosen = exact
+                return
             self._stage(n_rows, Axes(False, False, [size], is_near=True))
             ladder.append(self.outcome)
             if not _is_worth_doubling([step.score for step in ladder]):
@@ -121,7 +129,7 @@ class Growth:
         self.outcome = tune(
             self._judge, self.outcome.candidate, axes, self._report, calibrate=False, near=start
         )
-        results = self.outcome.results
+        self._chosen, results = len(self._tables), self.outcome.results
         self._tables.append(
             {
                 "n_rows": np.full(len(results["alpha"]), np.count_nonzero(train)),

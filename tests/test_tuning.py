@@ -19,7 +19,9 @@ def test_the_search_follows_a_valley_far_from_its_start():
         along, across = point.narrowness + 5, point.freedom - 10 + 2 * (point.narrowness + 5)
         return Result(1 + along**2 + across**2, 1)
 
-    assert Search(attempt).run(tune_width=True) == Point(-5, 10)
+    search = Search(attempt)
+    search.explore(tune_width=True, tune_alpha=True)
+    assert search.refine(tune_width=True, tune_alpha=True) == Point(-5, 10)
 
 
 def test_tuning_finds_a_width_far_narrower_than_the_default():

@@ -53,7 +53,7 @@ def _choose(
         task.total = task.total or task.own_total
         fold = planning.make_folds(study, 5)[0]
         growth = Growth(task, fold, outcome.candidate, axes(study, sizes), report)
-        growth.run(may_thin=recipe.may_thin, is_linear=study.is_linear)
+        growth.run(may_thin=recipe.may_thin)
         outcome, criterion = growth.conclude(calibrate=calibrate), "holdout"
         sizes = [outcome.candidate.n_basis]
     if recipe.alpha is not None and (recipe.is_scored or calibrate):

@@ -45,9 +45,9 @@ class Growth:
         self.outcome, self._chosen = Outcome(start), 0
         self._rows: Array | None = None  # Those of the last stage, if it had a task of its own.
 
-    def run(self, *, may_thin: bool, is_linear: bool) -> None:
+    def run(self, *, may_thin: bool) -> None:
         n_rows = min(int(np.count_nonzero(self._fold.train)), _MOST_ROWS)
-        if is_linear or self._axes.sizes != [None]:
+        if self._task.is_linear or self._axes.sizes != [None]:
             self._stage(n_rows, self._axes)
         elif not self._stays_exact(n_rows, may_thin):
             self._thin(n_rows)

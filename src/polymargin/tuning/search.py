@@ -65,10 +65,6 @@ class Search:
         """Whether `score` beats `rival` by a share of its size. Any number beats NaN."""
         return score + share * abs(score) < (math.inf if math.isnan(rival) else rival)
 
-    def run(self, *, tune_width: bool, tune_alpha: bool = True) -> Point:
-        self.explore(tune_width=tune_width, tune_alpha=tune_alpha)
-        return self.refine(tune_width=tune_width, tune_alpha=tune_alpha)
-
     def explore(self, *, tune_width: bool, tune_alpha: bool) -> None:
         """Stride outwards to find the right region."""
         if tune_width:

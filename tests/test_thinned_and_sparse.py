@@ -128,3 +128,15 @@ def test_sparse_weights_are_repeats_and_missing_cells_are_means():
         model.fit(X[np.arange(150).repeat(counts)], y.repeat(counts)).margins(X), weighted
     )
     assert_allclose(model.fit(X.toarray(), y, counts).margins(X), weighted, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fault"),
+    [
+        (lambda A, B: np.tanh(3 * A @ B.T), "positive semidefinite"),
+        (lambda A, B: A @ B.T + A[:, :1], "symmetric"),
+    ],
+)
+def test_thinning_refuses_what_is_no_kernel(kernel, fault, blobs):
+    with pytest.raises(ValueError, match=fault):
+        MarginClassifier(kernel=kernel, alpha=0.1, n_basis=20).fit(*blobs(2))

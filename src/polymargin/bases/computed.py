@@ -50,8 +50,7 @@ class ComputedBasis(Basis):
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel, self.X = kernel, X
         self.diagonal = finite(kernel.diagonal(X))
-        probes = X[:: X.shape[0] // 64 + 1]
-        _check_laws(finite(kernel.gram(probes, probes)))
+        check_laws(kernel, X)
         self.rounding = FLOAT32_EPSILON * self.diagonal
         self.entry_work = 1000
 
@@ -82,7 +81,10 @@ class ComputedBasis(Basis):
         return matrix
 
 
-def _check_laws(gram: Array) -> None:
+def check_laws(kernel: Kernel, X: Matrix) -> None:
+    """Refuse a kernel that a few of these rows show not to be one."""
+    probes = X[:: X.shape[0] // 64 + 1]
+    gram = finite(kernel.gram(probes, probes))
     rounding = 1e-5 * np.abs(gram).max()
     if np.abs(gram - gram.T).max() > rounding:
         raise ValueError("The kernel must be symmetric.")

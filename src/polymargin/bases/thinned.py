@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from polymargin import kernels, threads
 from polymargin.arrays import Array, Matrix, dense, squared_norms
+from polymargin.bases import computed
 from polymargin.bases.base import Basis
 from polymargin.bases.features import Features, SectionReader
 
@@ -20,6 +21,8 @@ _LLOYD_STEPS, _ROWS_PER_CLUSTER = 5, 20
 
 def sections(kernel: kernels.Kernel, X: Matrix, representers: Array) -> Features:
     """Orthonormal combinations of the representers' sections, less the redundant ones."""
+    if not isinstance(kernel, kernels.Gaussian | kernels.Precomputed):
+        computed.check_laws(kernel, X)
     gram = SectionReader.of(kernel, X, representers).block(X[representers], np.float64)
     order, whitening = orthonormal_sections(gram, gram.diagonal().max())
     if not len(order):  # A kernel that is zero leaves one feature, which is zero too.

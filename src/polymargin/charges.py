@@ -187,6 +187,14 @@ class Charges:
         is_free = self.rates == 0 if is_free is None else is_free
         return self.balanced(end * ((agreement > 0) | is_free))
 
+    def by_margin(self, coef: Array, width: int) -> tuple[Array, Array]:
+        """The margins' coefficients: of the first `width` lines, and of the null space."""
+        code = self.coordinates
+        own, free = coef[:width] @ code.T, coef[width:] @ code.T
+        if code.shape[1] == len(code) > 1:  # The intercepts can have drifted by a common shift.
+            free -= free.mean(axis=1, keepdims=True)
+        return own, free
+
     def _group_sums(self, by_column: Array) -> Array:
         if not self._has_wide_groups:
             return by_column

@@ -114,6 +114,10 @@ class Recipe:
     def is_linear(self) -> bool:
         return isinstance(self.kernel.rewritten(lambda k, _: k, (), True), kernels.Linear)
 
+    @property
+    def leaves_criterion_open(self) -> bool:
+        return self.tuning == "auto" and self.cv is None and self.scoring is None
+
     def pool_size(self, width: int) -> int:
         """The most rows that are fitted as one array."""
         return int(np.clip(_POOL_CELLS // width, EXACT_ROWS, POOL_ROWS))

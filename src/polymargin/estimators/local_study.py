@@ -15,7 +15,7 @@ from polymargin.estimators.study import Study
 from polymargin.estimators.training import search
 from polymargin.rule import Rule
 from polymargin.tuning.cross_validation import CrossValidation
-from polymargin.tuning.judge import Outcome
+from polymargin.tuning.judge import Outcome, stacked
 from polymargin.tuning.local import LocalTask, blend
 
 _NARROWING, _MOST_BANDWIDTHS = 0.6, 10
@@ -75,12 +75,12 @@ def train(
     calibrate = planning.calibrates(study) or (
         bandwidth is None and recipe.calibrate is None and not task.risk.is_likelihood
     )
-    outcome, results = Outcome(planning.first_candidate(study, planning.basis_sizes(study)[-1])), []
+    outcome = Outcome(planning.first_candidate(study, planning.basis_sizes(study)[-1]))
+    table: dict[str, Array] = {}
     judge = CrossValidation(task, planning.make_folds(study))
     if bandwidth is None or recipe.alpha is None:
-        best, n_idle = np.inf, 0
+        best, n_idle, chosen, results = np.inf, 0, 0, []
         widths = [bandwidth] if bandwidth else span * _NARROWING ** np.arange(_MOST_BANDWIDTHS)
-        chosen = widths[0]
         for task.bandwidth in widths:
             found = search(
                 study,
@@ -96,11 +96,11 @@ def train(
             scores = found.results["loss" if task.risk.is_likelihood else "brier"]
             score = scores[found.results["chosen"]][0]
             if score < 0.998 * best:
-                best, outcome, chosen, n_idle = score, found, task.bandwidth, 0
+                best, outcome, chosen, n_idle = score, found, len(results) - 1, 0
             # Windows that are all too wide score alike, so only a clear loss ends the search.
             elif (n_idle := n_idle + (score > 1.02 * best)) == 2:
                 break
-        task.bandwidth = float(chosen)
+        task.bandwidth, table = float(widths[chosen]), stacked(results, chosen)
     if calibrate:
         outcome = judge.calibrate(outcome.candidate)
     (solution,) = task.solve(outcome.candidate, [task.weights], [], task.settings)
@@ -109,13 +109,6 @@ def train(
         replace(study.model(outcome.candidate, fit, calibration), trust=None)
         for fit in solution.path
     ]
-    table = (
-        {key: np.concatenate([part[key] for part in results]) for key in results[0]}
-        if results
-        else {}
-    )
-    if table:
-        table["chosen"] &= table["bandwidth"] == task.bandwidth
     return LocalModel(cell, task.knots(is_rough=False), models, task.bandwidth, table)
 
 

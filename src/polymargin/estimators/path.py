@@ -116,14 +116,14 @@ def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> 
     is_regression, columns = study.recipe.method.is_regression, study.data.columns
     objectives, gaps = np.empty((2, len(alphas)))
     n_outputs = len(data.classes) if len(data.classes) > 2 else 1
-    shape = len(alphas), n_outputs, len(columns.is_indicator) * study.is_linear
+    shape = len(alphas), n_outputs, len(columns.is_indicator) * study.task.is_linear
     needed = 8 * math.prod(shape)
     memory.require(needed, study.recipe.max_memory, "The path's coefficients", "take fewer alphas")
     coefs = np.zeros(shape)
     intercepts = np.empty((len(alphas), n_outputs))
     for index, solution in zip(np.argsort(-alphas, kind="stable"), solutions, strict=True):
         objectives[index], gaps[index] = solution.objective * study.unit**2, solution.gap
-        if study.is_linear:
+        if study.task.is_linear:
             used = None if study.task.charges is None else solution.support
             whole = solution if used is None else replace(solution, support=None)
             model = study.model(Candidate(alphas[index], n_basis=size), whole, None)
@@ -131,7 +131,7 @@ def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> 
                 model = replace(model, scalings=(model.scalings[0].on(used),))
             intercepts[index] = model.linear_form(coefs[index])[1]
     path = RegularizationPath(alphas, objectives, gaps, None if is_regression else data.classes)
-    if not study.is_linear:
+    if not study.task.is_linear:
         return path
     (scaling,), spreads = study.task.binding.scalings, np.zeros(coefs.shape[-1])
     spreads[slice(None) if scaling.columns is None else scaling.columns] = np.divide(

@@ -56,13 +56,8 @@ def grows(study: Study) -> bool:
     recipe, task = study.recipe, study.task
     if recipe.is_precomputed or recipe.is_by_column or recipe.early_stopping:
         return False
-    is_default = (
-        recipe.is_scored
-        and recipe.tuning == "auto"
-        and recipe.cv is None
-        and recipe.scoring is None
-    )
-    if study.is_linear:
+    is_default = recipe.is_scored and recipe.leaves_criterion_open
+    if task.is_linear:
         return is_default and task.population is not None
     is_many = task.n_represented > inputs.EXACT_ROWS
     return (is_default and len(task.weights) > growing.MANY_ROWS) or (recipe.may_thin and is_many)
@@ -110,7 +105,7 @@ def criterion(study: Study, n_basis: int | None) -> str:
     if recipe.is_by_column or is_weighted:
         return "cv"
     n_rows, width = task.binding.X.shape
-    n_functions = min(n_rows, n_basis or n_rows, width if study.is_linear else n_rows)
+    n_functions = min(n_rows, n_basis or n_rows, width if task.is_linear else n_rows)
     n_unknowns = n_functions * task.risk.code.shape[1]
     given = {"cv": recipe.cv, "scoring": recipe.scoring, "groups": study.data.groups}
     need_folds = [name for name, value in given.items() if value is not None]

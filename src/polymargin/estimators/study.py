@@ -64,7 +64,6 @@ class Study:
         binding = Binding(
             recipe.kernel, X, weights, data.columns, recipe.standardize, whole.moments
         )
-        self.is_linear = recipe.is_linear
         charges = None
         if recipe.is_by_column:
             charges = Charges.of(

@@ -58,7 +58,7 @@ def _choose(
         sizes = [outcome.candidate.n_basis]
     if recipe.alpha is not None and (recipe.is_scored or calibrate):
         task.total = None  # Folds stand in for the last fit only at the alpha that it has.
-    is_settled = criterion and recipe.tuning == "auto" and recipe.cv is None and scorer is None
+    is_settled = criterion and recipe.leaves_criterion_open
     if recipe.is_scored and not is_settled:
         criterion = planning.criterion(study, sizes[-1])
         judge = planning.judge(study, criterion, scorer, calibrate)

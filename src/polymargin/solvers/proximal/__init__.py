@@ -96,10 +96,8 @@ def _pruned(fit: Fit, settings: Settings) -> Fit:
 
 def summary(fit: Fit) -> Solution:
     """The solution without its margins, where `support` is the columns that have coefficients."""
-    (columns, values), code = fit.coef, fit.charges.coordinates
-    coef, free = values[: len(columns)] @ code.T, values[len(columns) :] @ code.T
-    if code.shape[1] == len(code) > 1:  # The intercepts can have drifted by a common shift.
-        free -= free.mean(axis=1, keepdims=True)
+    columns, values = fit.coef
+    coef, free = fit.charges.by_margin(values, len(columns))
     evidence = (
         fit.alpha,
         float(fit.objective),

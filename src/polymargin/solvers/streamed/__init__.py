@@ -53,9 +53,10 @@ class _Run:
         self.loss = Loss(
             problem, features, charges.coordinates, np.float32 if is_rounded else np.float64
         )
-        self.steps = (RidgeSteps if problem.charges is None else MatrixSteps)(
-            self.loss, self.charges, settings.max_memory
-        )
+        if problem.charges is None:
+            self.steps = RidgeSteps(self.loss, self.charges, settings.max_memory)
+        else:
+            self.steps = MatrixSteps(self.loss, self.charges)
         self.sharpness, self.gap = _BLUNT if start is None else _WARM, np.inf
         origin = np.zeros((len(self.charges.factors), charges.coordinates.shape[1]))
         self.point = self.loss.at(origin if start is None else self._resume(start), self.sharpness)
@@ -135,10 +136,7 @@ class _Run:
         self._refreshed = self.point.value, self.loss.n_passes
 
     def solution(self) -> Solution:
-        code = self.loss.code
-        coef, free = np.split(self.point.coef @ code.T, [self.loss.features.width])
-        if code.shape[1] == len(code) > 1:  # The intercepts can have drifted by a common shift.
-            free -= free.mean(axis=1, keepdims=True)
+        coef, free = self.charges.by_margin(self.point.coef, self.loss.features.width)
         function = (
             coef if self._axes is None else self._axes @ coef,
             free[0],

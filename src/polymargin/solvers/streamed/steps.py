@@ -27,7 +27,7 @@ class Steps(ABC):
 
     head: int
 
-    def __init__(self, loss: Loss, charges: Charges, max_memory: int) -> None:
+    def __init__(self, loss: Loss, charges: Charges) -> None:
         self.loss, self.charges, self.q = loss, charges, loss.code.shape[1]
         self._n_free = loss.problem.null_space.shape[1]
 
@@ -90,8 +90,8 @@ class Steps(ABC):
 class MatrixSteps(Steps):
     """For any penalty: BFGS on the whole matrix, and coordinate descent on the model."""
 
-    def __init__(self, loss: Loss, charges: Charges, max_memory: int) -> None:
-        super().__init__(loss, charges, max_memory)
+    def __init__(self, loss: Loss, charges: Charges) -> None:
+        super().__init__(loss, charges)
         self.head = loss.features.width
 
     def refresh(self, point: Point, sharpness: float) -> None:
@@ -119,7 +119,7 @@ class RidgeSteps(Steps):
     """
 
     def __init__(self, loss: Loss, charges: Charges, max_memory: int) -> None:
-        super().__init__(loss, charges, max_memory)
+        super().__init__(loss, charges)
         self._most_unknowns = min(_MOST_UNKNOWNS, math.isqrt(max_memory // 2 // BYTES_PER_CELL))
         self._ridges = loss.problem.alpha * charges.factors[:, None]
         self._pairs: deque[tuple[Array, Array]] = deque(

@@ -1,5 +1,6 @@
 """The array types that annotations use, dense and sparse matrices alike, and runs of values."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,19 @@ def row_blocks(matrix: Array) -> list[slice]:
     """Runs of rows that fit in the cache, and that repay a thread."""
     step = max(2**17 // max(matrix.shape[1], 1), 16)
     return [slice(start, start + step) for start in range(0, len(matrix), step)]
+
+
+def in_batches(answer: Callable[[Matrix], Array], rows: Matrix, step: int | None = None) -> Array:
+    """`answer(rows)`, with only about a million of their cells, or `step` rows, in hand at once."""
+    n_rows, step = rows.shape[0], step or max(2**20 // max(rows.shape[1], 1), 1)
+    if n_rows <= step:
+        return answer(rows)
+    first = answer(rows[:step])
+    values = np.empty((n_rows, *first.shape[1:]))
+    values[:step] = first
+    for start in range(step, n_rows, step):
+        values[start : start + step] = answer(rows[start : start + step])
+    return values
 
 
 def scale_columns(matrix: Matrix, factors: Array) -> Matrix:

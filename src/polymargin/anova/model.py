@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
-from sklearn.utils import gen_batches
 
 from polymargin import tables
 from polymargin.anova import formula
@@ -17,12 +16,10 @@ from polymargin.anova.estimates import Estimate
 from polymargin.anova.fitting import Report
 from polymargin.anova.importance import importances
 from polymargin.anova.surface import Surface
-from polymargin.arrays import Array, dense, is_large_array
+from polymargin.arrays import Array, dense
 from polymargin.methods import Likelihood
 from polymargin.risks import Risk, SquaredError
 from polymargin.rule import Rule
-
-_BATCH_CELLS = 2**19
 
 
 @dataclass(frozen=True)
@@ -93,12 +90,7 @@ class AnovaModel:
         )
 
     def outputs(self, X: Any, owner: str) -> Array:
-        if not is_large_array(X):
-            return self.at(self.matrix(X, owner))
-        values, step = np.empty((len(X), len(self.readout))), max(_BATCH_CELLS // X.shape[1], 1)
-        for rows in gen_batches(len(X), step):
-            values[rows] = self.at(self.matrix(X[rows], owner))
-        return values
+        return self.at(self.matrix(X, owner))
 
     def at(self, matrix: Array) -> Array:
         return np.asarray(self.surface(matrix) @ self.readout.T + self.intercept)

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from polymargin import report, tables
 from polymargin.arrays import Array
-from polymargin.cli import fingerprints, libsvm, terminal, writing
+from polymargin.cli import libsvm, terminal, training_rows, writing
 from polymargin.cli.matching import Saved
 from polymargin.cli.reading import Reader
 from polymargin.cli.roles import Roles
@@ -120,7 +120,7 @@ def _new_rows(saved: Saved, X: Any, y: Array, groups: Any, request: Request) -> 
         if not is_vouched:
             _say_refitted(saved, "This model does not record its training rows", may_be_new=True)
         return every if is_vouched else None
-    overlap = fingerprints.compare(saved.memory["rows"], X, y)
+    overlap = training_rows.compare(saved.memory["rows"], X, y)
     n_seen = int(overlap.is_seen.sum())
     is_minority = 2 * n_seen <= len(y)
     if overlap.is_lookalike and is_minority and not is_vouched:
@@ -137,7 +137,7 @@ def _new_rows(saved: Saved, X: Any, y: Array, groups: Any, request: Request) -> 
     return _unseen_rows(saved, overlap, groups) if n_seen else every
 
 
-def _unseen_rows(saved: Saved, overlap: fingerprints.Overlap, groups: Any) -> Array | None:
+def _unseen_rows(saved: Saved, overlap: training_rows.Overlap, groups: Any) -> Array | None:
     """Those that are no training rows, nor in a group with one, if they are enough."""
     is_seen = overlap.is_seen
     is_known = is_seen if groups is None else np.isin(groups, groups[is_seen])

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from polymargin import files, model_file
 from polymargin.arrays import Array
-from polymargin.cli import fingerprints, libsvm, roles, summary, terminal
+from polymargin.cli import libsvm, roles, summary, terminal, training_rows
 from polymargin.cli.gaps import Gaps
 from polymargin.cli.models import Plan
 from polymargin.cli.reading import Reader
@@ -42,7 +42,7 @@ def run(plan: Plan, source: Source, named: Roles, wishes: Wishes, out: Path, as_
 
     data = _read(plan, source, named, wishes)
     model = _fit(plan, data)
-    model.source_ = data.memory | {"rows": fingerprints.encode(data.X, data.y)}
+    model.source_ = data.memory | {"rows": training_rows.encode(data.X, data.y)}
     model_file.save(model, out)
     if "reject" in plan.given:
         terminal.say(f"To reject by distance, {out} holds every training row and its label.")

@@ -1,22 +1,22 @@
 """From a formula and the caller's rows to an `AnovaModel`. Importing this imports Numba."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from polymargin import memory, tables, threads
-from polymargin.anova import fitting, formula, variables
+from polymargin.anova import fitting, variables
 from polymargin.anova.coverage import Coverage
 from polymargin.anova.design import in_blocks
 from polymargin.anova.model import AnovaModel
 from polymargin.anova.survey import Survey, filled
-from polymargin.arrays import Array, dense, is_large_array
+from polymargin.arrays import Array
 from polymargin.blocks import Block
 from polymargin.calibration import Calibration
-from polymargin.estimators import inputs, validation
+from polymargin.estimators import anova_intake, validation
 from polymargin.estimators.pooling import Source
 from polymargin.methods import Likelihood
 from polymargin.risks import Risk, SquaredError
@@ -25,22 +25,7 @@ from polymargin.scaling import Scaling
 from polymargin.stakes import Stakes
 
 _KEPT_ROWS = 5000
-# The most that y and the weights take while they are checked, and what they take afterwards.
-_PEAK_ROW_BYTES, _ROW_BYTES = 36, 16
-_CELL_BYTES, _BLOCK_BYTES = 16, 2**24
-_POOL_CELLS, _LEAST_POOL_ROWS, _POOL_COPIES = 2**22, 2**14, 6
-
-Terms = list[tuple[formula.Factor, ...]]
-
-
-class _Given(NamedTuple):
-    """The caller's rows, checked. Blocks have a column for each of those that the terms use."""
-
-    terms: Terms
-    source: Source
-    whole: Block | None = None  # The rows of positive weight, if they are few.
-    is_local: bool = True
-    n_bytes: int = 0  # What they take, besides the caller's own arrays.
+_BLOCK_BYTES, _POOL_COPIES = 2**24, 6
 
 
 def train(
@@ -48,8 +33,7 @@ def train(
 ) -> AnovaModel:
     """A regressor is told by having no `class_weight`."""
     plan = _plan(parameters, is_regression := "class_weight" not in parameters)
-    read = _from_dask if tables.is_dask(X) else _from_memory
-    given = read(parameters, plan.max_memory, X, y=y, sample_weight=sample_weight)
+    given = anova_intake.read(parameters, plan.max_memory, X, y=y, sample_weight=sample_weight)
     terms, source, columns = given.terms, given.source, given.source.columns
     classes = None if is_regression else _Classes(source, parameters)
     survey, n_bytes = _survey(given, plan.max_memory)
@@ -63,10 +47,8 @@ def train(
     }
     # A column that never varies has no effect, and nor has a term that uses it.
     varying: Any = [tuple(map(learnt.get, term)) for term in terms if learnt.keys() >= set(term)]
-    cases, plan = (
-        _cases(given, survey, reading),
-        replace(plan, max_memory=plan.max_memory - n_bytes),
-    )
+    cases = _cases(given, survey, reading)
+    plan = replace(plan, max_memory=plan.max_memory - n_bytes)
     surface, evidence = fitting.fit(varying, survey.distinct, cases, plan, report)
     return AnovaModel(
         columns,
@@ -83,106 +65,22 @@ def train(
     )
 
 
-def _from_memory(
-    parameters: Mapping[str, Any],
-    max_memory: int,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    names: list[str] | None = None,
-) -> _Given:
-    """`names` are those that the formula may use, if X has only those that it does use."""
-    if (names := names or tables.names_of(X)) is None:
-        table: Any = np.asarray(X) if is_large_array(X) else dense(tables.read(X))
-        terms = formula.parse(parameters["formula"], tables.default_names(table.shape[1]))
-    else:  # Columns that the formula leaves out are never looked at.
-        terms = formula.parse(parameters["formula"], names) if names else []
-        table = tables.read(X, _used(terms), is_training=True)
-    (n_rows, width), is_frame = table.shape, isinstance(table, tables.Table)
-    is_many = _are_many(n_rows, width) and parameters["n_basis"] != "all"
-    n_bytes = _CELL_BYTES * n_rows * width * (is_frame or not is_many)
-    needed = n_bytes + _PEAK_ROW_BYTES * n_rows
-    memory.require(needed, max_memory, "Reading the rows", "use fewer rows or columns")
-    n_bytes += _ROW_BYTES * n_rows
-    is_regression = "class_weight" not in parameters
-    outcomes = validation.outcomes(
-        y, sample_weight, parameters.get("class_weight"), n_rows, is_regression
-    )
-    as_levels = _as_levels(terms, tuple(table) if is_frame else tables.default_names(width))
-    is_used = outcomes.weights > 0
-    columns = tables.Columns.learn(table, is_used, parameters["missing"] == "impute", as_levels)
-    responses = outcomes.codes if outcomes.targets is None else outcomes.targets
-    rows = Block(table, responses, outcomes.weights, range(n_rows))
-    if is_many and not is_frame:
-        columns.check(table, "this estimator")
-        blocks = in_blocks(rows).map(partial(_coded, columns))
-    else:
-        with tables.expecting_unseen_levels():
-            blocks = in_blocks(rows := _coded(columns, rows))
-    totals = np.bincount(outcomes.codes, rows.weights)
-    source = Source(blocks, columns, outcomes.classes, totals, outcomes.class_weights)
-    return _Given(terms, source, None if is_many else rows.weighed(), n_bytes=n_bytes)
-
-
-def _are_many(n_rows: int, width: int) -> bool:
-    """Whether the rows are too many to copy and sort, so that a pool stands in for them."""
-    return n_rows > 2 * _pool_size(width)
-
-
-def _pool_size(width: int) -> int:
-    return min(inputs.POOL_ROWS // 2, max(_POOL_CELLS // width, _LEAST_POOL_ROWS))
-
-
-def _from_dask(parameters: Mapping[str, Any], max_memory: int, X: Any, **given: Any) -> _Given:
-    from polymargin import cluster
-    from polymargin.estimators import census
-
-    names = tables.names_of(X._meta) if hasattr(X, "columns") else None
-    terms = formula.parse(parameters["formula"], names) if names else []
-    rows = cluster.Partitions(X, _used(terms) if names else None, **given)
-    if not _are_many(rows.n_rows, rows.width):
-        whole = census.collected(rows, max_memory)
-        return _from_memory(parameters, max_memory, whole.X, **whole.given, names=names)
-    census.refuse("n_basis='all'" if parameters["n_basis"] == "all" else None, rows)
-    if names is None:
-        terms = formula.parse(parameters["formula"], tables.default_names(rows.width))
-    source = census.source(
-        rows,
-        _as_levels(terms, tables.names_of(rows.template) or tables.default_names(rows.width)),
-        allows_missing=parameters["missing"] == "impute",
-        is_regression="class_weight" not in parameters,
-        class_weight=parameters.get("class_weight"),
-    )
-    return _Given(terms, source, is_local=False)
-
-
-def _used(terms: Terms) -> set[str]:
-    return {factor.name for term in terms for factor in term}
-
-
-def _as_levels(terms: Terms, names: Sequence[str]) -> set[int]:
-    factors = (factor for term in terms for factor in term)
-    return {names.index(f.name) for f in factors if f.function in ("nominal", "ordinal")}
-
-
-def _coded(columns: tables.Columns, block: Block) -> Block:
-    return block._replace(X=columns.codes(block.X, "this estimator"))
-
-
-def _survey(given: _Given, max_memory: int) -> tuple[Survey, int]:
+def _survey(given: anova_intake.Given, max_memory: int) -> tuple[Survey, int]:
     """And the bytes that it, the rows and the blocks in hand will take."""
     source, columns = given.source, given.source.columns
     may_lack = np.array([levels is None and columns.allows_missing for levels in columns.levels])
     if given.whole is not None:
         return Survey.of_rows(given.whole, may_lack), given.n_bytes
-    size = _pool_size(len(may_lack))
+    size = anova_intake.pool_size(len(may_lack))
     pool_bytes = 8 * _POOL_COPIES * size * (len(may_lack) + 4)
     n_bytes = given.n_bytes + pool_bytes + threads.count() * _BLOCK_BYTES
     memory.require(n_bytes + 2**22, max_memory, "The rows and their pool", "use fewer columns")
     return Survey.of_blocks(source.blocks, source.totals, may_lack, size), n_bytes
 
 
-def _cases(given: _Given, survey: Survey, reading: "_Regression | _Classes") -> fitting.Cases:
+def _cases(
+    given: anova_intake.Given, survey: Survey, reading: "_Regression | _Classes"
+) -> fitting.Cases:
     convert = partial(_as_cases, reading.responses, survey.typical)
     sample = convert(survey.rows)._replace(positions=range(len(survey.keys)))
     if given.whole is not None:

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin import tables, threads
-from polymargin.arrays import Array
+from polymargin.arrays import Array, in_batches, is_plain_array
 from polymargin.tables import Columns
 
 if TYPE_CHECKING:
@@ -67,8 +67,10 @@ class Estimator(BaseEstimator):
         return super().set_params(**params)
 
     def _outputs(self, X: Any) -> Array:
+        """A plain array may be on disk, or of another type, so it is converted in batches."""
+        outputs = partial(self._fitted().outputs, owner=type(self).__name__)
         with self._threads():
-            return self._fitted().outputs(X, type(self).__name__)
+            return in_batches(outputs, X) if is_plain_array(X) else outputs(X)
 
     def _answers(self, X: Any, finish: Callable[..., Array], *arguments: Any) -> Array:
         """`finish(self, outputs, *arguments)`, which for a Dask collection is a lazy array."""

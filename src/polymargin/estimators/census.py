@@ -12,8 +12,9 @@ from polymargin import memory, tables
 from polymargin.arrays import Array
 from polymargin.blocks import Block, added
 from polymargin.cluster import DaskBlocks, Part, Partitions
-from polymargin.estimators import validation
+from polymargin.estimators.outcomes import encode_labels, read_targets
 from polymargin.estimators.pooling import Source, in_float64
+from polymargin.estimators.weights import check_class_count, class_weights, row_weights
 from polymargin.scaling import Moments
 
 
@@ -43,10 +44,10 @@ class _Census(NamedTuple):
     def of(cls, factors: Collection[int], is_regression: bool, part: Part) -> "_Census":
         table, weights, y = _table(part, is_training=True), _weights(part), part.given["y"]
         if is_regression:
-            validation.targets(y, len(weights))
+            read_targets(y, len(weights))
             classes, totals = np.zeros(1), weights.sum(keepdims=True)
         else:
-            classes, codes = validation.encode_labels(y, len(weights))
+            classes, codes = encode_labels(y, len(weights))
             totals = np.bincount(codes, weights)
         # Objects that are all numbers, or all missing, may be levels beside another partition's.
         loose = np.flatnonzero([kind == object for kind in getattr(part.X, "dtypes", ())])  # noqa: E721
@@ -57,11 +58,11 @@ class _Census(NamedTuple):
         labels = [self.classes, other.classes]
         if object in (labels[0].dtype, labels[1].dtype):
             both = np.concatenate(labels, dtype=object)
-            classes, codes = validation.encode_labels(both, len(both))
+            classes, codes = encode_labels(both, len(both))
         else:
             classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
         totals = np.bincount(codes, np.concatenate([self.totals, other.totals]))
-        validation.check_class_count(int(np.count_nonzero(totals)))
+        check_class_count(int(np.count_nonzero(totals)))
         return _Census(self.tally.merged(other.tally), self.flaws + other.flaws, classes, totals)
 
 
@@ -75,13 +76,13 @@ def source(
 ) -> Source:
     """Its blocks have one column for each of X's, in which a level is its position."""
     found = rows.reduce(partial(_Census.of, factors, is_regression), _Census.merged)
-    validation.row_weights(found.totals, len(found.totals))
+    row_weights(found.totals, len(found.totals))
     columns = tables.Columns.of(found.tally, allows_missing, factors)
     columns.check(found.flaws, "this estimator")
     classes, by_class = found.classes, np.ones(1)
     if not is_regression:
         codes = np.arange(len(classes))
-        by_class = validation.class_weights(class_weight, classes, codes, found.totals)
+        by_class = class_weights(class_weight, classes, codes, found.totals)
     blocks = DaskBlocks(rows, _Reading(columns, None if is_regression else classes, by_class > 0))
     return Source(blocks.map(in_float64), columns, classes, found.totals * (by_class > 0), by_class)
 
@@ -123,7 +124,7 @@ def _weights(part: Part) -> Array:
     given, n_rows = part.given["sample_weight"], part.X.shape[0]
     if np.ndim(given) == 1 and (np.asarray(given) == 0).all():
         return np.zeros(n_rows)
-    return validation.row_weights(given, n_rows)
+    return row_weights(given, n_rows)
 
 
 def accuracy(classifier: Any, rows: Partitions) -> float:
@@ -132,16 +133,16 @@ def accuracy(classifier: Any, rows: Partitions) -> float:
         return total and total * classifier.score(part.X, part.given["y"], weights), total
 
     right, total = rows.reduce(hits, added)
-    return float(right / validation.row_weights(total, 1)[0])
+    return float(right / row_weights(total, 1)[0])
 
 
 def r_squared(regressor: Any, rows: Partitions) -> float:
     """As scikit-learn has it: for constant targets, 1 if they are met and otherwise 0."""
 
     def moments(part: Part) -> Moments:
-        y = validation.targets(part.given["y"], part.X.shape[0])
+        y = read_targets(part.given["y"], part.X.shape[0])
         return Moments.of_block(np.column_stack([y, y - regressor.predict(part.X)]), _weights(part))
 
     totals, mean, squares = rows.reduce(moments, Moments.merged)
-    unexplained = squares[1] + validation.row_weights(totals[1], 1)[0] * mean[1] ** 2
+    unexplained = squares[1] + row_weights(totals[1], 1)[0] * mean[1] ** 2
     return float(1 - unexplained / squares[0] if squares[0] else not unexplained)

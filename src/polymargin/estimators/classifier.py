@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from polymargin import tables
 from polymargin.arrays import Array
 from polymargin.calibration import by_class
-from polymargin.estimators import validation
+from polymargin.estimators import truth
 from polymargin.estimators.base import Estimator
 from polymargin.rule import Rule
 from polymargin.stakes import Stakes
@@ -61,7 +61,7 @@ class Classifier(ClassifierMixin, Estimator):
 
             return census.accuracy(self._for_workers(), self._partitions(X, y, sample_weight))
         predicted = np.searchsorted(self._rule().classes, self.predict(X))
-        return validation.accuracy(self.classes_, predicted, y, sample_weight)
+        return truth.accuracy(self.classes_, predicted, y, sample_weight)
 
     def _predictions(self, margins: Array, costs: Any = None, priors: Any = None) -> Array:
         return self._rule().predictions(margins, self._stakes(len(margins), costs, priors))

@@ -12,6 +12,8 @@ from polymargin import binding, kernels, memory, parts, penalties, tables
 from polymargin.arrays import Array, Matrix, dense, is_large_array, stays_sparse
 from polymargin.blocks import Blocks
 from polymargin.estimators import validation
+from polymargin.estimators.outcomes import Outcomes, encode_groups, read_outcomes
+from polymargin.estimators.weights import term_weights
 from polymargin.methods import Margin, Method
 from polymargin.scaling import Moments
 from polymargin.stakes import Stakes
@@ -160,7 +162,7 @@ class Population(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Data(validation.Outcomes):
+class Data(Outcomes):
     """The caller's rows, as numbers. A large array keeps its own type, for it may be on disk."""
 
     columns: tables.Columns
@@ -190,18 +192,18 @@ class Data(validation.Outcomes):
         n_rows, width = table.shape
         if recipe.is_precomputed or not stays_sparse(table):
             table = dense(table)
-        outcomes = validation.outcomes(
+        outcomes = read_outcomes(
             y, sample_weight, recipe.class_weight, n_rows, recipe.method.is_regression
         )
         terms = (
             None
             if term_weight is None
-            else validation.term_weights(term_weight, n_rows, len(outcomes.classes))
+            else term_weights(term_weight, n_rows, len(outcomes.classes))
         )
         if terms is not None and not isinstance(recipe.method, Margin):
             raise ValueError("Only a margin loss has a term for each class: use sample_weight.")
         stakes = Stakes.of(recipe.costs, recipe.priors, outcomes.classes)
-        groups = None if groups is None else validation.encode_groups(groups, n_rows)
+        groups = None if groups is None else encode_groups(groups, n_rows)
         names = tuple(table) if isinstance(table, tables.Table) else None
         factors = binding.factor_columns(recipe.kernel, names, width)
         allows_missing = recipe.impute and not recipe.is_precomputed
@@ -209,7 +211,7 @@ class Data(validation.Outcomes):
         with tables.expecting_unseen_levels():
             matrix = columns.encode(table, "this estimator")
         if recipe.is_precomputed:
-            validation.check_kernel_matrix(matrix)
+            _check_kernel_matrix(matrix)
         return cls(
             **vars(outcomes),
             columns=columns,
@@ -218,3 +220,17 @@ class Data(validation.Outcomes):
             groups=groups,
             term_weights=terms,
         )
+
+
+def _check_kernel_matrix(matrix: Array) -> None:
+    """Refuse what plainly is not the kernel between the training rows."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix; its shape is {matrix.shape}."
+        )
+    probes = slice(None, None, len(matrix) // 64 + 1)
+    lines = matrix[probes]
+    if np.abs(lines - matrix[:, probes].T).max() > 1e-5 * np.abs(lines).max():
+        raise ValueError("A precomputed kernel must be symmetric.")
+    if lines.any() and not matrix.diagonal().any():
+        raise ValueError("The precomputed kernel has a zero diagonal: are these distances?")

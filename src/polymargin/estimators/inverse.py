@@ -13,6 +13,8 @@ from polymargin.anova.estimates import Estimate
 from polymargin.arrays import Array
 from polymargin.estimators import validation
 from polymargin.estimators.base import forget, publish_columns
+from polymargin.estimators.outcomes import read_targets
+from polymargin.estimators.weights import row_weights
 from polymargin.sample import row_keys, typical_weight
 
 if TYPE_CHECKING:
@@ -88,8 +90,8 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         columns = tables.Columns.learn(table, np.ones(table.shape[0], bool), allows_missing=True)
         t = _matrix(columns, table)
         quadrature = Quadrature.on(self.domain[0], self.domain[1], self.n_nodes)
-        targets = validation.targets(y, len(t))
-        weights = validation.row_weights(sample_weight, len(t))
+        targets = read_targets(y, len(t))
+        weights = row_weights(sample_weight, len(t))
         is_used = weights > 0
         typical, copies = typical_weight(row_keys(t[is_used]), targets[is_used], weights[is_used])
         kernel = quadrature.settle(clone(kernels.resolve(self.kernel)))

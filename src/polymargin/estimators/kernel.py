@@ -4,29 +4,21 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
-from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 
-from polymargin import binding, kernels, tables, threads
+from polymargin import kernels, threads
 from polymargin.arrays import Array
-from polymargin.blocks import Block
-from polymargin.estimators import progress, validation
+from polymargin.estimators import intake, progress
 from polymargin.estimators.base import Estimator
-from polymargin.estimators.inputs import Data, Recipe
+from polymargin.estimators.inputs import Recipe
 from polymargin.methods import Method
-from polymargin.stakes import Stakes
 
 if TYPE_CHECKING:
     from polymargin.estimators.model import Model
-    from polymargin.estimators.pooling import Source
-
-# From positions to the caller's X there, y, and any weights.
-Cases = Callable[[Array], tuple[Any, Array, Array | None]]
 
 
 class KernelEstimator(Estimator, ABC):
@@ -47,13 +39,9 @@ class KernelEstimator(Estimator, ABC):
         row i's term for class j.
         """
         recipe = Recipe.of(self._method(), vars(self))
-        given = {
-            "y": y,
-            "sample_weight": sample_weight,
-            "groups": groups,
-            "term_weight": term_weight,
-        }
-        data, cases = (_from_dask if tables.is_dask(X) else _from_memory)(recipe, X, **given)
+        data, cases = intake.read(
+            recipe, X, y=y, sample_weight=sample_weight, groups=groups, term_weight=term_weight
+        )
         scorer = None if recipe.scoring is None else self._scorer(recipe, cases)
         from polymargin.estimators import training  # It imports Numba, which is slow.
 
@@ -90,7 +78,7 @@ class KernelEstimator(Estimator, ABC):
             self.support_, self.dual_coef_ = model.support, model.function.coef.T
             self.intercept_ = model.intercept
 
-    def _scorer(self, recipe: Recipe, cases: Cases) -> Callable[["Model", Array], float]:
+    def _scorer(self, recipe: Recipe, cases: intake.Cases) -> Callable[["Model", Array], float]:
         """The user's scorer, which gets a fitted copy of this estimator and the caller's rows."""
         scorer = check_scoring(self, recipe.scoring)
 
@@ -130,56 +118,3 @@ class KernelEstimator(Estimator, ABC):
         tags.input_tags.pairwise = self.kernel in ("precomputed", kernels.Precomputed())
         tags.input_tags.allow_nan &= not tags.input_tags.pairwise
         return tags
-
-
-def _from_memory(recipe: Recipe, X: Any, **given: Any) -> tuple[Data, Cases]:
-    data, indexable = Data.of(recipe, X, **given), cache(partial(tables.by_rows, X))
-
-    def cases(rows: Array) -> tuple[Any, Array, Array | None]:
-        y = data.classes[data.codes[rows]] if data.targets is None else data.targets[rows]
-        weights = None if given["sample_weight"] is None else data.weights[rows]
-        return tables.take(indexable(), rows), y, weights
-
-    return data, cases
-
-
-def _from_dask(recipe: Recipe, X: Any, **given: Any) -> tuple["Data | Source", Cases]:
-    from polymargin.cluster import Partitions
-    from polymargin.estimators import census
-
-    rows = Partitions(X, **given)
-    if rows.n_rows <= recipe.pool_size(rows.width):
-        whole = census.collected(rows, recipe.max_memory)
-        return _from_memory(recipe, whole.X, **whole.given)
-    has_terms = given["term_weight"] is not None
-    census.refuse("term_weight" if has_terms else recipe.obstacle(rows.width, 2), rows)
-    names, is_regression = tables.names_of(rows.template), recipe.method.is_regression
-    factors = binding.factor_columns(recipe.kernel, tuple(names) if names else None, rows.width)
-    source = census.source(
-        rows,
-        factors,
-        allows_missing=recipe.impute,
-        is_regression=is_regression,
-        class_weight=recipe.class_weight,
-    )
-    census.refuse(recipe.obstacle(len(source.columns.is_indicator), len(source.classes)), rows)
-    Stakes.of(recipe.costs, recipe.priors, source.classes)
-    if any(source.columns.levels):
-        source = replace(source, blocks=source.blocks.map(partial(_expanded, source.columns)))
-
-    def groups_at(positions: Array) -> Array:
-        return validation.encode_groups(rows.take(positions).given["groups"], len(positions))
-
-    @cache  # Every candidate is scored on the same folds.
-    def fetch(positions: bytes) -> tuple[Any, Array, Array | None]:
-        X, found, _ = rows.take(np.sort(np.frombuffer(positions, np.intp)))
-        weights = found["sample_weight"]
-        weights = None if weights is None else validation.row_weights(weights, len(X))
-        return X, np.asarray(found["y"]).ravel(), weights
-
-    source = replace(source, groups_at=None if given["groups"] is None else groups_at)
-    return source, lambda positions: fetch(positions.astype(np.intp).tobytes())
-
-
-def _expanded(columns: tables.Columns, block: Block) -> Block:
-    return block._replace(X=columns.expanded(block.X))

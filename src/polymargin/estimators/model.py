@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from polymargin import kernels, tables
-from polymargin.arrays import Array, Matrix, is_plain_array
+from polymargin.arrays import Array, Matrix, in_batches
 from polymargin.bases.functions import Function
 from polymargin.rule import Rule
 from polymargin.scaling import Scaling, side_by_side
 from polymargin.trend import Trend
 
-_BATCH_CELLS = 2**20
+_SPARSE_BATCH_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -57,25 +57,16 @@ class Model:
 
     def outputs(self, X: Any, owner: str) -> Array:
         """f at the rows of X."""
-        if not (is_plain_array(X) and X.size > _BATCH_CELLS):
-            return self.at(self.columns.matrix(X, owner))
-        values, step = np.empty((len(X), len(self.intercept))), max(_BATCH_CELLS // X.shape[1], 1)
-        for start in range(0, len(X), step):
-            values[start : start + step] = self.at(
-                self.columns.matrix(X[start : start + step], owner)
-            )
-        return values
+        return self.at(self.columns.matrix(X, owner))
 
     def at(self, matrix: Matrix) -> Array:
-        values = np.empty((matrix.shape[0], len(self.intercept)))
-        stays_sparse = all(scaling.is_sparse for scaling in self.scalings) and self.scalings
-        step = 2**14 if stays_sparse and not self.trend else max(_BATCH_CELLS // matrix.shape[1], 1)
-        for start in range(0, len(values), step):
-            batch = matrix[start : start + step]
-            values[start : start + step] = self.function(side_by_side(self.scalings, batch))
-            if self.trend is not None:
-                values[start : start + step] += self.trend[0](batch) @ self.trend[1]
-        return values + self.intercept
+        stays_sparse = self.scalings and all(scaling.is_sparse for scaling in self.scalings)
+        step = _SPARSE_BATCH_ROWS if stays_sparse and not self.trend else None
+        return in_batches(self._at_batch, matrix, step)
+
+    def _at_batch(self, matrix: Matrix) -> Array:
+        values = self.function(side_by_side(self.scalings, matrix)) + self.intercept
+        return values if self.trend is None else values + self.trend[0](matrix) @ self.trend[1]
 
     def linear_form(self, out: Array | None = None) -> tuple[Array, Array]:
         """For the linear kernel, coefficients and an intercept in the units of X."""

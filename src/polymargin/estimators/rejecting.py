@@ -9,10 +9,12 @@ from sklearn.utils.metaestimators import available_if
 
 from polymargin import parts, tables
 from polymargin.arrays import Array
-from polymargin.estimators import doubts, validation
+from polymargin.estimators import doubts, truth, validation
 from polymargin.estimators.base import Wrapper
 from polymargin.estimators.kernel import KernelEstimator
 from polymargin.estimators.margin import MarginClassifier
+from polymargin.estimators.outcomes import encode_groups, encode_labels
+from polymargin.estimators.weights import row_weights
 from polymargin.sample import Sample
 from polymargin.tuning import folds
 
@@ -79,11 +81,11 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n_rows:
             raise ValueError("X is empty: it has 0 rows.")
-        classes, codes = validation.encode_labels(y, n_rows)
+        classes, codes = encode_labels(y, n_rows)
         unknown_label = _unknown_label(self.unknown_label, classes)
         labels = y if getattr(y, "ndim", 1) == 1 and hasattr(y, "to_numpy") else classes[codes]
-        weights = validation.row_weights(sample_weight, n_rows)
-        groups = None if groups is None else validation.encode_groups(groups, n_rows)
+        weights = row_weights(sample_weight, n_rows)
+        groups = None if groups is None else encode_groups(groups, n_rows)
 
         def fitted(estimator: Any, rows: Array | slice) -> Any:
             extras = {} if sample_weight is None else {"sample_weight": weights[rows]}
@@ -152,7 +154,7 @@ class RejectingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper):
         """Accuracy, where rejecting is right for, and only for, a class unseen in training."""
         predicted, strength = self._judge(X)
         answers = np.where(strength < self.threshold_, -1, predicted)
-        return validation.accuracy(self.classes_, answers, y, sample_weight)
+        return truth.accuracy(self.classes_, answers, y, sample_weight)
 
     @_delegates("predict_proba")
     def predict_proba(self, X: Any) -> Array:

@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from polymargin import losses, multiclass, parts, tables
 from polymargin.arrays import Array
-from polymargin.estimators import validation
+from polymargin.estimators import truth, validation
 from polymargin.estimators.base import Wrapper
 from polymargin.estimators.likelihood import LikelihoodClassifier
 from polymargin.estimators.margin import MarginClassifier
+from polymargin.estimators.outcomes import encode_labels, read_targets
 from polymargin.estimators.regressor import KernelRegressor
 from polymargin.treatment.adjustment import Adjusted, Adjustment, as_classification
 from polymargin.treatment.trial import Trial, known_chances
@@ -275,11 +276,11 @@ def _trial(
     except ValueError as fault:
         raise ValueError(f"treatment must have a label for each row: {fault}") from fault
     try:
-        rewards = validation.targets(reward, n_rows)
+        rewards = read_targets(reward, n_rows)
     except ValueError as fault:
         raise ValueError(f"reward must have a finite number for each row: {fault}") from fault
     if arms is not None:
-        if len(unknown := labels[(positions := validation.positions_among(arms, labels)) < 0]):
+        if len(unknown := labels[(positions := truth.positions_among(arms, labels)) < 0]):
             raise ValueError(f"The arms are {tables.listing(arms)}, not {tables.listing(unknown)}.")
         labels, given = arms, positions[given]
     chances = None if propensity is None else known_chances(propensity, labels, given)
@@ -291,7 +292,7 @@ def _arms(treatment: Any, n_rows: int) -> tuple[Array, Array]:
     doses = np.asarray(treatment)
     if doses.dtype.kind == "f" and doses.shape == (n_rows,) and np.isfinite(doses).all():
         return np.unique(doses, return_inverse=True)
-    return validation.encode_labels(treatment, n_rows)
+    return encode_labels(treatment, n_rows)
 
 
 def _held_out_value(rule: MarginClassifier, X: Any, labels: Array, sample_weight: Array) -> float:

@@ -7,8 +7,9 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from polymargin.arrays import Array
-from polymargin.estimators import doubts, truth, validation
+from polymargin.estimators import doubts, truth
 from polymargin.estimators.rejecting import RejectingClassifier
+from polymargin.estimators.weights import row_weights
 from polymargin.plot import canvas
 
 
@@ -40,7 +41,7 @@ class RejectionDisplay:
         else:
             predicted, weakness = doubts.weakness(estimator, X, estimator.classes_)
             strength = -weakness
-        weights = validation.row_weights(sample_weight, len(predicted))
+        weights = row_weights(sample_weight, len(predicted))
         is_wrong = predicted != truth.positions(estimator.classes_, y, weights)[1]
         # Rows of equal strength are rejected together.
         levels, ranks = np.unique(strength[weights > 0], return_inverse=True)

@@ -9,10 +9,12 @@ from sklearn.utils import indexable
 
 from polymargin import tables
 from polymargin.arrays import Array, Matrix
-from polymargin.estimators import truth, validation
+from polymargin.estimators import truth
 from polymargin.estimators.base import Estimator
+from polymargin.estimators.outcomes import encode_groups, read_targets
 from polymargin.estimators.rejecting import RejectingClassifier
 from polymargin.estimators.treatment import TreatmentRule
+from polymargin.estimators.weights import row_weights
 from polymargin.report.intervals import Weighting
 from polymargin.sample import Sample, typical_weight
 from polymargin.tables.text import factorised
@@ -44,14 +46,14 @@ class Cases:
     ) -> Self:
         X = own_columns(model, X, is_training=is_training)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        weights = validation.row_weights(sample_weight, n_rows)
+        weights = row_weights(sample_weight, n_rows)
         if is_classifier(model):
             labels, y = truth.positions(model.classes_, y, weights)
             sample = Sample.of(_as_numbers(X), y, weights)
         else:
-            labels, y = None, validation.targets(y, n_rows)
+            labels, y = None, read_targets(y, n_rows)
             sample = Sample.of(_as_numbers(X), np.zeros(n_rows, np.intp), weights, y)
-        groups = None if groups is None else validation.encode_groups(groups, n_rows)
+        groups = None if groups is None else encode_groups(groups, n_rows)
         weighting = _weighting(sample, y, groups)
         return cls(X, y, labels, weighting, sample, sample_weight is not None)
 

@@ -23,7 +23,7 @@ LAYERS = """
     risks
     losses penalties kernels calibration
     tables scaling sample pool
-    blocks fingerprints
+    blocks fingerprints outliers
     threads memory compiling files
     parts
     arrays labels

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polymargin import threads
+from polymargin import outliers, threads
 from polymargin.arrays import Array, Matrix, dense, row_blocks, scale_columns, stays_sparse
 
-# An outlier lies this many interquartile ranges from the median. A column's are gross if they are
-# few, and yet multiply its standard deviation by so much.
-_FAR, _FEW, _GROSS = 30, 0.1, 20
 _KNEE = 10.0
 
 
@@ -113,31 +110,16 @@ class Scaling:
         weights, with none for those."""
         if self.is_sparse:
             return self, weights
-        X, shares = (
-            dense(X if self.columns is None else X[:, self.columns]),
-            weights / weights.sum(),
-        )
-
-        def share_away(rows: slice) -> Array:
-            return np.asarray(shares[rows] @ (np.abs(X[rows] - self.mean) * self.factor > 0.5))
-
-        is_suspect = is_number & (sum(threads.run(share_away, row_blocks(X))) < 2 * _FEW)
-        mean, factor, tamed, kept = self.mean.copy(), self.factor.copy(), [], weights.copy()
-        for column in np.flatnonzero(is_suspect & (self.factor > 0)):
-            values, known = X[:, column], ~np.isnan(X[:, column])
-            low, middle, high = np.quantile(
-                values[known], [0.25, 0.5, 0.75], weights=shares[known], method="inverted_cdf"
-            )
-            is_far = np.abs(values - middle) > _FAR * (high - low)
-            bulk = Moments.of_block(values[~is_far, None], weights[~is_far])
-            if shares @ is_far <= _FEW and 0 < _GROSS * bulk.spread[0] * factor[column] < 1:
-                mean[column], factor[column], kept[is_far] = bulk.mean[0], 1 / bulk.spread[0], 0
-                tamed.append(int(column))
-        if not tamed:
+        X = dense(X if self.columns is None else X[:, self.columns])
+        if not (bulks := list(outliers.find(X, weights, self.mean, self.factor * is_number))):
             return self, weights
-        return replace(
-            self, mean=mean, centre=mean, factor=factor, tamed=tuple(tamed)
-        ), kept if kept.any() else weights
+        mean, factor, kept = self.mean.copy(), self.factor.copy(), weights.copy()
+        for bulk in bulks:
+            mean[bulk.column], factor[bulk.column] = bulk.mean, 1 / bulk.spread
+            kept[bulk.is_outlier] = 0
+        tamed = tuple(bulk.column for bulk in bulks)
+        scaling = replace(self, mean=mean, centre=mean, factor=factor, tamed=tamed)
+        return scaling, kept if kept.any() else weights
 
     @property
     def width(self) -> int:
@@ -174,6 +156,39 @@ class Scaling:
         return scaled.sum(axis=1, keepdims=True) if self.is_summed else scaled
 
 
+@dataclass(frozen=True)
+class Fences:
+    """The range that each column's training cells are held to: the bulk's, or else none.
+
+    A convex loss of a linear function would sooner give up a column than misplace one gross
+    outlier, so it is not enough to scale without them.
+    """
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def learn(
+        cls, X: Matrix, weights: Array, is_number: Array, moments: Moments | None
+    ) -> "Fences | None":
+        """None if no column has gross outliers. `moments` are as in `Scaling.learn`."""
+        plain = Scaling.learn(X, weights, None, standardize=True, centre=True, moments=moments)
+        low, high = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
+        for bulk in outliers.find(X, weights, plain.mean, plain.factor * is_number):
+            low[bulk.column], high[bulk.column] = bulk.limits
+        return cls(low, high) if np.isfinite(low).any() else None
+
+    def apply(self, X: Matrix) -> Matrix:
+        if not sparse.issparse(X):
+            return np.clip(X, self.low, self.high)
+        cells = np.clip(X.data, self.low[X.indices], self.high[X.indices])
+        return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+
+    def corrected(self, moments: Moments, X: Array, weights: Array) -> Moments:
+        """All rows' moments, with those of the sample X, once held in, for the fenced columns."""
+        return Moments(*np.where(np.isfinite(self.low), Moments.of(X, weights), moments))
+
+
 def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
     """The columns that all these make of X. With none, X as it is."""
     if len(scalings) < 2:
@@ -196,6 +211,5 @@ def _sparse_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
     deviations[is_missing] = 0
     zeros[zeros < 1e-12 * totals] = 0
     spread = np.sqrt((sums(np.square(deviations, out=deviations)) + zeros * mean**2) / totals)
-    return mean, np.where(
-        spread > 1e-12 * np.abs(mean), spread, 0
-    )  # The rest is the sums' rounding.
+    spread[spread <= 1e-12 * np.abs(mean)] = 0  # That much is the sums' rounding.
+    return mean, spread

@@ -1,0 +1,73 @@
+"""Gross outliers: a few cells so far out that standardising would flatten their column."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polymargin import threads
+from polymargin.arrays import Array, Matrix, dense, row_blocks
+
+# An outlier lies this many interquartile ranges from the median. A column's are gross if they are
+# few, and yet multiply its standard deviation by so much.
+_FAR, _FEW, _GROSS = 30, 0.1, 20
+
+
+class Bulk(NamedTuple):
+    """What is left of a column without its gross outliers."""
+
+    column: int
+    is_outlier: Array  # By row.
+    mean: float
+    spread: float
+    limits: tuple[float, float]
+
+
+def find(X: Matrix, weights: Array, mean: Array, factor: Array) -> Iterator[Bulk]:
+    """Of each column that has any, given what standardises it. A factor of 0 is passed over."""
+    shares = weights / weights.sum()
+    suspects = (_sparse_suspects if sparse.issparse(X) else _suspects)(X, shares, mean, factor)
+    if not len(suspects):
+        return
+    by_column = X[:, suspects].tocsc() if sparse.issparse(X) else X[:, suspects]
+    for place, column in enumerate(suspects):
+        values = dense(by_column[:, [place]])[:, 0]
+        is_near = np.abs(values - mean[column]) * factor[column] <= 0.5
+        if not is_near.any() or not np.ptp(values[is_near]):  # Such as a rare flag.
+            continue
+        is_outlier = _is_far(values, shares)
+        is_usual = ~(is_outlier | np.isnan(values))
+        centre = np.average(usual := values[is_usual], weights=shares[is_usual])
+        spread = np.sqrt(np.average((usual - centre) ** 2, weights=shares[is_usual]))
+        is_flattened = 1e-12 * abs(centre) < spread < 1 / (_GROSS * factor[column])
+        if is_flattened and shares @ is_outlier <= _FEW:
+            yield Bulk(int(column), is_outlier, centre, spread, (usual.min(), usual.max()))
+
+
+def _suspects(X: Array, shares: Array, mean: Array, factor: Array) -> Array:
+    """The columns in which most rows crowd about the mean."""
+
+    def share_away(rows: slice) -> Array:
+        return np.asarray(shares[rows] @ (np.abs(X[rows] - mean) * factor > 0.5))
+
+    return np.flatnonzero((factor > 0) & (sum(threads.run(share_away, row_blocks(X))) < 2 * _FEW))
+
+
+def _sparse_suspects(X: Matrix, shares: Array, mean: Array, factor: Array) -> Array:
+    """Zeros crowd every column, so these are the ones whose stored cells mostly do too."""
+    is_near = np.abs(X.data - mean[X.indices]) * factor[X.indices] <= 0.5
+    votes = sparse.csr_array((np.where(is_near, 1.0, -1.0), X.indices, X.indptr), shape=X.shape)
+    return np.flatnonzero((factor > 0) & (shares @ votes > 0))
+
+
+def _is_far(values: Array, shares: Array) -> Array:
+    def quantiles(cells: Array, is_counted: Array, levels: list[float]) -> Array:
+        weights = shares[is_counted]
+        return np.quantile(cells[is_counted], levels, weights=weights, method="inverted_cdf")
+
+    low, middle, high = quantiles(values, ~np.isnan(values), [0.25, 0.5, 0.75])
+    distances = np.abs(values - middle)
+    # Where most cells are equal, the others' usual distance from them stands in for the range.
+    reach = high - low or quantiles(distances, distances > 0, [0.5])[0]
+    return np.asarray(distances > _FAR * reach)

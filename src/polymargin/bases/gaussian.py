@@ -6,7 +6,7 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array
-from polymargin.bases import gaussian_tiles
+from polymargin.bases import gaussian_tiles, symmetric
 from polymargin.bases.base import FLOAT32_EPSILON, Basis, SparseCoef, aligned_empty, padded, tasks
 
 _EXP_WORK = 16  # What the exponential costs, in multiply-adds.
@@ -64,6 +64,16 @@ class GaussianBasis(Basis):
     ) -> None:
         lifted = self._lifted[np.dtype(dtype).itemsize]
         add_expansion(out, lifted, rows, lifted, SparseCoef.of(centres, coef, dtype))
+
+    def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
+        if len(coef) < symmetric.LEAST_ROWS:
+            return super().product(coef, dtype, rows)
+        lifted = self._lifted[np.dtype(dtype).itemsize]
+        index = np.arange(len(coef)) if rows is None else rows
+        return symmetric.product(lifted, index, coef, self.entry_work)
+
+    def product_work(self, n_rows: int, n_outputs: int) -> float:
+        return n_rows**2 * (self.entry_work / 2 + n_outputs)
 
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         lifted, lanes = self._lifted[out.itemsize], padded(1, out.dtype)

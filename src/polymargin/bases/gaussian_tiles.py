@@ -5,19 +5,39 @@ A tile is four centres against one panel: as many rows as a vector has lanes, st
 column. Each row has a lane to itself, so its result never depends on the rows beside it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polymargin.arrays import Array
 from polymargin.bases.base import SparseCoef
-from polymargin.bases.simd import VECTOR_BYTES, add_scaled, exp2, load, shifted, store
+from polymargin.bases.simd import (
+    LINE_BYTES,
+    VECTOR_BYTES,
+    add_products,
+    add_scaled,
+    exp2,
+    load,
+    load_line,
+    shifted,
+    store,
+)
 from polymargin.compiling import compiled, inlined
 
 # Sums move to float64 after this many centres, which bounds the rounding of float32.
 _RUN = 256
 # A block is written in strips of this many rows, so that few memory pages are open at once.
 _STRIP = 32
+
+
+class Square(NamedTuple):
+    """Some rows and their weights, both as centres and in panels."""
+
+    lifted: Array
+    rows: Array
+    panels: Array
+    weights: Array
+    panel_weights: Array
 
 
 @inlined
@@ -103,3 +123,47 @@ def multiply(
                     if first + lane < rows.size:
                         out[first + lane, output] += sums[output, lane]
                     sums[output, lane] = 0
+
+
+@inlined
+def _add_mirrored(
+    tile: tuple[Any, Any, Any, Any], weights: Array, first: int, mirrored: Array
+) -> None:
+    """What a panel, with these weights, adds to four centres. Their lanes are summed later."""
+    (n_outputs, lanes), short = weights.shape, LINE_BYTES // weights.itemsize
+    for output in range(n_outputs):
+        weight = load(weights, output * lanes)
+        for line in range(4):
+            offset = ((first + line) * n_outputs + output) * short
+            store(mirrored, offset, add_products(load_line(mirrored, offset), weight, tile[line]))
+
+
+@compiled
+def multiply_symmetric(
+    square: Square, strips: Array, sums: Array, mirror: Array, out: Array
+) -> None:
+    """Add what the strips of K that begin at `strips` give, up to the diagonal, and their mirrors.
+
+    `out` is by panel, output and lane. The zeroed `sums` and `mirror` are scratch.
+    """
+    lifted, rows, panels, weights, panel_weights = square
+    n_outputs, lanes = sums.shape
+    for strip in strips:
+        for index in range((strip + len(mirror)) // lanes):
+            for start in range(strip, strip + len(mirror), 4):
+                tile = _tile(panels[index], lifted, rows, start)
+                _add_dense(tile, weights, start * n_outputs, sums)
+                if index * lanes < strip:
+                    _add_mirrored(tile, panel_weights[index], start - strip, mirror)
+            for output in range(n_outputs):
+                for lane in range(lanes):
+                    out[index, output, lane] += sums[output, lane]
+                    sums[output, lane] = 0
+        for line in range(len(mirror)):
+            index, place = divmod(strip + line, lanes)
+            for output in range(n_outputs):
+                total = 0.0
+                for lane in range(mirror.shape[2]):
+                    total += mirror[line, output, lane]
+                    mirror[line, output, lane] = 0
+                out[index, output, place] += total

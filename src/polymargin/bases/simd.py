@@ -109,6 +109,21 @@ def add_scaled(_: Any, total: Any, scalar: Any, vector: Any) -> Any:
     return vector(vector, vector.dtype, vector), generate
 
 
+@intrinsic
+def add_products(_: Any, total: Any, first: Any, second: Any) -> Any:
+    """total + first · second, lane by lane, folded to the length of `total`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result, indices = args[0], ir.VectorType(ir.IntType(32), total.lanes)
+        for start in range(0, first.lanes, total.lanes):
+            lanes = indices(list(range(start, start + total.lanes)))
+            a, b = (builder.shuffle_vector(vector, vector, lanes) for vector in args[1:])
+            result = _multiply_add(builder, a, b, result)
+        return result
+
+    return total(total, first, second), generate
+
+
 def _exp2_coefficients(degree: int) -> list[float]:
     """A polynomial for 2^r on [−½, ½], highest power first."""
     if degree > 8:  # Interpolation would lose digits that the Taylor series keeps.

@@ -7,6 +7,7 @@ import numpy as np
 from polymargin.risks import Rounding
 from polymargin.solvers.objective import Objective, Place
 from polymargin.solvers.problem import Problem, Settings, Solution
+from polymargin.solvers.restriction import Restriction
 from polymargin.solvers.space import Function, Space
 
 # Kinks start no sharper than this, and no stiffer than this many times the penalty.
@@ -17,6 +18,15 @@ _FLOAT32_TOL = 1e-5
 
 
 def solve(problem: Problem, space: Space, settings: Settings, start: Solution | None) -> Solution:
+    """Solve in a space of this kind, on the rows that have weight."""
+    some = Restriction(problem, space.basis, settings)
+    space = type(space)(some.problem, some.basis, settings)
+    return some.widened(_iterate(some.problem, space, settings, some.narrowed(start)))
+
+
+def _iterate(
+    problem: Problem, space: Space, settings: Settings, start: Solution | None
+) -> Solution:
     """Take Newton steps, sharpening any kinks whenever a step has little left to gain."""
     run = _Run(problem, space, settings, start)
     while not run.is_done():
@@ -30,8 +40,13 @@ def solve(problem: Problem, space: Space, settings: Settings, start: Solution | 
             loosely = replace(
                 settings, tol=0.01, max_iter=settings.max_iter - run.count, certify=False
             )
-            run.restart(solve(easier, space, loosely, None))
+            run.restart(_iterate(easier, space, loosely, None))
     return run.objective.solution(run.place, run.gap, max(run.count, 1))
+
+
+def _first_sharpness(problem: Problem, space: Space) -> float:
+    stiffness = np.median(space.basis.diagonal) * np.median(problem.scales[problem.weights > 0])
+    return float(min(_BLUNT, _FIRST_STIFFNESS / (stiffness + 1e-300)))
 
 
 class _Run:
@@ -44,8 +59,7 @@ class _Run:
         self, problem: Problem, space: Space, settings: Settings, start: Solution | None
     ) -> None:
         self.space, self.settings = space, settings
-        stiffness = np.median(space.basis.diagonal) * np.median(problem.scales[problem.weights > 0])
-        sharpness = min(_BLUNT, _FIRST_STIFFNESS / (stiffness + 1e-300))
+        sharpness = _first_sharpness(problem, space) if problem.risk.has_kink else _BLUNT
         rounding = (
             Rounding(sharpness) if start is None else Rounding(4 * sharpness, start.multipliers)
         )

@@ -30,7 +30,7 @@ class RowSpace(Space):
     def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
         super().__init__(problem, basis, settings)
         self.n_coef = len(problem.labels)
-        self._is_weighed, self._rows = problem.weights > 0, np.flatnonzero(problem.weights)
+        self._is_weighed = problem.weights > 0
         self.is_rounded = basis.float32_pays and basis.float32_is_safe
         self._n_iterations = 4.0
 
@@ -50,6 +50,8 @@ class RowSpace(Space):
         return support, coef[support] @ self.code.T
 
     def values(self, coef: Array, *, exact: bool = False) -> Array:
+        if not coef.any():
+            return np.zeros_like(coef)
         return self.basis.product(coef, np.float64 if exact else self._dtype)
 
     def inner(self, first: Function, second: Function) -> float:
@@ -57,10 +59,8 @@ class RowSpace(Space):
 
     def gradient(self, point: Function, slopes: Array, *, everywhere: bool = False) -> Function:
         slopes = slopes @ self.code
-        coef, h = point.coef + slopes, np.zeros_like(slopes)
-        rows = np.arange(len(coef)) if everywhere else self._rows
-        h[rows] = self.basis.product(coef[rows], self._dtype, rows)
-        return Function(coef, self.null_space.T @ slopes, h)
+        coef = point.coef + slopes
+        return Function(coef, self.null_space.T @ slopes, self.values(coef))
 
     def step(
         self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float
@@ -119,32 +119,33 @@ class _System:
     def _inner(self, first: Array, second: Array, second_image: Array) -> float:
         return float(first[:-1] @ second_image + first[-1] * (self._with_gradient @ second))
 
-    def _apply(self, amounts: Array, image: Array, moves: Array) -> tuple[Array, Array]:
-        """H·vector and its image. `moves` is the image with the null space's part added."""
+    def _product(self, moves: Array) -> Array:
+        """H adds a vector's `moves`, its image with the null space's part, to it. Their image."""
         threads.stop_if_abandoned()
-        return amounts + np.append(moves, 0), image + self.entries.product(moves, self.dtype)
+        return self.entries.product(moves, self.dtype)
 
     def solve(self, accuracy: float) -> tuple[Array, Array, int]:
-        """The step's amounts, its part in the null space, and the products that it took."""
+        """The step's amounts, its part in the null space, and the iterations that it took."""
         downhill = np.append(np.zeros(len(self.entries)), -1.0)
         downhill_image = -self._with_gradient[:-1]
         step, free, image, moves = self.coarse.solve(downhill_image, -self._free)
         gain = -(self._with_gradient @ step + np.vdot(free, self._free))
-        pushed, pushed_image = self._apply(step, image, moves)
-        residual, residual_image = downhill - pushed, downhill_image - pushed_image
+        residual = downhill - step - np.append(moves, 0)
+        residual_image = downhill_image - image - self._product(moves)
         direction, direction_image = residual, residual_image
-        norm, count, recent = self._inner(residual, residual, residual_image), 1, np.inf
+        norm, count = self._inner(residual, residual, residual_image), 1
         # H ≥ I, so the norm bounds the gain that is left. The last gains usually tell sooner.
-        while min(norm, recent) > accuracy * gain and norm > 0 and count < _MOST_ITERATIONS:
+        while norm > max(accuracy * gain, 0) and count < _MOST_ITERATIONS:
             amounts, shift, image, moves = self.coarse.deflate(direction, direction_image)
-            pushed, pushed_image = self._apply(amounts, image, moves)
-            if not (bend := self._inner(direction, pushed, pushed_image)) > 0:
+            pushed = amounts + np.append(moves, 0)
+            if not (bend := self._inner(pushed, direction, direction_image)) > 0:
                 break
             length, count = norm / bend, count + 1
             step, free, gain = step + length * amounts, free + length * shift, gain + length * norm
-            recent = count * length * norm
+            if count * length * norm <= accuracy * gain:
+                break
             residual = residual - length * pushed
-            residual_image = residual_image - length * pushed_image
+            residual_image = residual_image - length * (image + self._product(moves))
             previous, norm = norm, self._inner(residual, residual, residual_image)
             direction = residual + norm / previous * direction
             direction_image = residual_image + norm / previous * direction_image

@@ -1,0 +1,50 @@
+"""Products with a square block of the kernel, and problems on the rows that have weight."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics.pairwise import rbf_kernel
+
+from polymargin import bases, kernels, threads
+from polymargin.bases import subset
+from polymargin.bases.gaussian import GaussianBasis
+from polymargin.bases.stored import StoredBasis
+from polymargin.risks import Multinomial
+from polymargin.solvers import Problem, Settings, solve
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+@pytest.mark.parametrize(("n", "n_outputs"), [(1536, 1), (2501, 7)])
+def test_half_of_the_entries_give_the_whole_product(n, n_outputs, dtype, error):
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(n + 50, 5)), rng.normal(size=(n, n_outputs))
+    basis, rows = GaussianBasis(X, 0.3), rng.permutation(len(X))[:n]
+    alone = basis.product(coef, dtype, rows)
+    assert_allclose(alone, rbf_kernel(X[rows], gamma=0.3) @ coef, atol=error)
+    with threads.limit(2):
+        assert_array_equal(basis.product(coef, dtype, rows), alone)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_subset_is_the_kernel_of_its_rows(is_stored, dtype, error):
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(200, 3)), rng.normal(size=(30, 2))
+    source = StoredBasis(rbf_kernel(X, gamma=0.3)) if is_stored else GaussianBasis(X, 0.3)
+    rows, some = np.arange(1, 200, 3), np.arange(30) * 2
+    basis, matrix = subset.of(source, rows, 10**8), rbf_kernel(X[rows[some]], gamma=0.3)
+    assert_allclose(basis.product(coef, dtype, some), matrix @ coef, atol=error)
+    assert_allclose(basis.block(some, some, dtype), matrix, atol=error)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(0.3), kernels.Linear()])
+def test_rows_of_no_weight_get_the_margins_of_new_rows(blobs, kernel):
+    X, y = blobs(3, n=90)
+    weights, settings = 1.0 * (np.arange(90) % 4 > 0), Settings(1e-10, 100, 10**8)
+    problem, basis = Problem(Multinomial(3), y, weights, 0.01), bases.build(kernel, X, 10**8)
+    found = solve(problem, basis, settings)
+    nearly = solve(replace(problem, weights=weights + 1e-12), basis, settings)
+    assert_allclose(found.margins, nearly.margins, atol=1e-4)
+    assert solve(problem, basis, settings, found).n_iter == 1

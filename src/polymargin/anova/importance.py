@@ -1,38 +1,47 @@
 """Each term's importance, by Gu's Kullback–Leibler projection."""
 
 import numpy as np
+from scipy.linalg import blas
+from scipy.optimize import minimize
 
-from polymargin.anova.design import Rows, in_blocks
-from polymargin.anova.likelihood import Likelihood
-from polymargin.anova.smoother import Smoother
-from polymargin.anova.smoothing import Prior
+from polymargin import threads
+from polymargin.anova.likelihood import Pointwise
 from polymargin.anova.surface import Surface
 from polymargin.arrays import Array
-from polymargin.blocks import Block
 from polymargin.risks import Expansion, Risk, Rounding
-from polymargin.risks.base import row_sums
+from polymargin.solvers.space import cholesky
 
-_PINNED = 1e12  # The precision, for each case, of a change that is not allowed.
+_LEAST_PRECISION = 1e-9  # For each case.
 
 
-class _Divergence(Risk):
-    """From the fitted margins to `base` plus the given ones. A row's label is its number.
+class _Divergence:
+    """From a fitted surface to others on its design, over some rows.
 
     A likelihood's divergence is how far its risk lies above its tangent, whatever the outcome.
     """
 
-    def __init__(self, risk: Risk, fitted: Array) -> None:
-        self.n_margins, self.code, self.is_quadratic = risk.n_margins, risk.code, risk.is_quadratic
-        self._risk, self._fitted, self.base = risk, fitted, fitted
-        self._tangent = risk.expand(fitted, np.zeros(len(fitted), int), Rounding(1.0))
+    def __init__(self, surface: Surface, risk: Risk, X: Array, weights: Array) -> None:
+        self._design, self._risk, self._weights = surface.design, risk, weights
+        self._runs, self._outcomes = surface.design.runs(X), np.zeros(len(X), int)
+        self._fitted, self._tangent = self._expand(surface.coef)
 
-    def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
-        margins, slopes = margins + self.base[labels], self._tangent.gradient[labels]
-        there = self._risk.expand(margins, 0 * labels, rounding)
-        tangent = (
-            self._tangent.values[labels] + row_sums(slopes * (margins - self._fitted[labels]))[:, 0]
-        )
-        return there._replace(values=there.values - tangent, gradient=there.gradient - slopes)
+    def _expand(self, coef: Array) -> tuple[Array, Expansion]:
+        margins = self._risk.margins(self._runs.matvec(self._design.to_raw(coef)))
+        return margins, self._risk.expand(margins, self._outcomes, Rounding(1.0))
+
+    def __call__(self, coef: Array) -> tuple[float, Array]:
+        """Its value and gradient."""
+        (margins, there), tangent = self._expand(coef), self._tangent
+        rises = np.sum(tangent.gradient * (margins - self._fitted), axis=1)
+        slopes = self._weights[:, None] * (there.gradient - tangent.gradient) @ self._risk.code
+        value = self._weights @ (there.values - tangent.values - rises)
+        return float(value), self._design.from_raw(self._runs.rmatvec(slopes))
+
+    def hessian(self) -> Array:
+        """At the fitted surface."""
+        bends = self._tangent.curvature.blocks(self._risk.code).transpose(1, 2, 0)
+        halves = Pointwise(self._risk).half_grams(self._runs, self._weights * bends)
+        return self._design.matrix(halves, len(bends))
 
 
 def importances(surface: Surface, precisions: Array, risk: Risk, X: Array, weights: Array) -> Array:
@@ -41,23 +50,41 @@ def importances(surface: Surface, precisions: Array, risk: Risk, X: Array, weigh
     The term goes with the interactions that contain it. The others make up for it as far as they
     can, by changes that pay the model's own penalty, so that a term that is zero scores zero.
     """
-    design, n_cases = surface.design, weights.sum()
-    divergence = _Divergence(risk, risk.margins(surface(X)))
-    blocks = in_blocks(Block(X, np.arange(len(X)), weights, range(len(X))))
-    likelihood = Likelihood(Rows(design, blocks, len(X), 2**28), divergence, float(n_cases))
-    smoother = Smoother(likelihood, 1e-3, 100, lambda _: None)
+    design, divergence = surface.design, _Divergence(surface, risk, X, weights)
+    precisions = precisions + _LEAST_PRECISION * weights.sum()
+    hessian = divergence.hessian() + np.diag(precisions.ravel())
+    sizes = [span.stop - span.start for span in design.spans]
 
     def distance(is_gone: list[bool]) -> float:
-        mask = np.repeat(is_gone, [span.stop - span.start for span in design.spans])
-        kept = surface.coef * ~mask if not all(is_gone[1:]) else 0 * surface.coef
-        divergence.base = risk.margins(design.values(X, kept))
-        own = np.where(mask, _PINNED * n_cases, precisions + 1e-9 * n_cases).ravel()
-        nothing = np.empty(0)
-        prior = Prior(np.empty((0, len(own))), nothing, nothing > 0, nothing, nothing, own, own < 0)
-        start = smoother.posterior(smoother.expand(np.zeros(len(own))), prior)
-        best = smoother.refit(start, prior)
-        return max(best.quadratic.at(best.coef), 0.0)
+        is_kept = np.broadcast_to(~np.repeat(is_gone, sizes), surface.coef.shape)
+        start = surface.coef * is_kept * (not all(is_gone[1:]))
+        return _projected(divergence, hessian, precisions[is_kept], start, is_kept)
 
     whole = distance([False] + [True] * (len(design.terms) - 1))
-    lost = [distance([other.contains(term) for other in design.terms]) for term in design.terms[1:]]
-    return np.minimum(np.array(lost) / max(whole, 1e-12 * n_cases), 1.0)
+    sets = [[other.contains(term) for other in design.terms] for term in design.terms[1:]]
+    return np.minimum(np.array(threads.run(distance, sets)) / max(whole, 1e-12 * weights.sum()), 1)
+
+
+def _projected(
+    divergence: _Divergence, hessian: Array, precisions: Array, start: Array, is_free: Array
+) -> float:
+    """The divergence that is left after the best change to the free coefficients.
+
+    L-BFGS works where the fitted surface's Hessian is the identity, so one factor serves each step.
+    """
+    factor = cholesky(hessian[is_free.ravel()][:, is_free.ravel()])
+
+    def moved(point: Array) -> tuple[Array, Array]:
+        coef, change = start.copy(), blas.dtrsv(factor, point, lower=True, trans=True)
+        coef[is_free] += change
+        return coef, change
+
+    def objective(point: Array) -> tuple[float, Array]:
+        threads.stop_if_abandoned()
+        coef, change = moved(point)
+        (value, gradient), pulls = divergence(coef), precisions * change
+        return value + pulls @ change / 2, blas.dtrsv(factor, gradient[is_free] + pulls, lower=True)
+
+    options = {"gtol": 1e-6, "ftol": 1e-7, "maxiter": 500}
+    best = minimize(objective, np.zeros(len(factor)), method="L-BFGS-B", jac=True, options=options)
+    return max(divergence(moved(best.x)[0])[0], 0.0)

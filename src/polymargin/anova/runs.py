@@ -63,18 +63,23 @@ def splines(breaks: Array, table: Array, units: Array) -> tuple[Array, Array]:
 
 @compiled
 def _splines(breaks: Array, table: Array, units: Array, starts: Array, values: Array) -> None:
-    for i in range(len(units)):
-        low, length = 0, len(breaks)
-        while length > 1:  # A search without branches, which random values would mispredict.
+    for first in range(0, len(units), _TILE):
+        own, lows = units[first : first + _TILE], starts[first : first + _TILE]
+        # Binary searches in step with each other, so that none waits on its last comparison.
+        lows[:], length = 0, len(breaks)
+        while length > 1:
             half = length // 2
-            low += half * (breaks[low + half] <= units[i])
+            for i in range(len(own)):
+                lows[i] += half * (breaks[np.uint32(lows[i] + half)] <= own[i])
             length -= half
-        cell, step = RUN * RUN * (low + (breaks[low] <= units[i])), units[i] - breaks[low]
-        total = load_four(table, cell + 3 * RUN)
-        for power in range(2, -1, -1):
-            total = add_scaled(load_four(table, cell + power * RUN), step, total)
-        store(values, RUN * i, total)
-        starts[i] = min(low, len(breaks) - 2)
+        for i in range(len(own)):
+            low = np.uint32(lows[i])
+            cell, step = RUN * RUN * (low + (breaks[low] <= own[i])), own[i] - breaks[low]
+            total = load_four(table, cell + 3 * RUN)
+            for power in range(2, -1, -1):
+                total = add_scaled(load_four(table, cell + power * RUN), step, total)
+            store(values, RUN * (first + i), total)
+            lows[i] = min(low, len(breaks) - 2)
 
 
 @compiled

@@ -135,21 +135,21 @@ class TensorTerm(Term):
         return int(RUN ** max(sum(axis.table is not None for axis in self.axes) - 1, 0))
 
     def fill(self, X: Array, starts: Array, values: Array) -> None:
-        units, firsts, scales = self.units(X), np.zeros((1, 1), np.int32), np.ones((1, 1))
-        for index in self._order[:-1]:
-            axis = self.axes[index]
-            start, local = axis(units[index])
-            places = start[:, None, None] + np.arange(local.shape[1], dtype=np.int32)
-            firsts = (firsts[:, :, None] * axis.size + places).reshape(len(X), -1)
-            scales = (scales[:, :, None] * local[:, None]).reshape(len(X), -1)
         if not self.axes:
             starts[:], values[:] = 0, np.eye(1, RUN)
             return
-        axis = self.axes[self._order[-1]]
-        start, local = axis(units[self._order[-1]])
-        starts[:] = firsts * axis.size + start[:, None]
-        values[:, :, local.shape[1] :] = 0
-        np.multiply(scales[:, :, None], local[:, None], out=values[:, :, : local.shape[1]])
+        *outer, last = self._order
+        start, local = self.axes[last](self.variables[last].units(X))
+        start, local, stride = start[:, None], local[:, None], self.axes[last].size
+        for index in reversed(outer):  # Each of its local functions multiplies the runs so far.
+            first, scales = self.axes[index](self.variables[index].units(X))
+            places = stride * (first[:, None] + np.arange(scales.shape[1], dtype=np.int32))
+            start = (places[:, :, None] + start[:, None]).reshape(len(X), -1)
+            local = (scales[:, :, None, None] * local[:, None]).reshape(*start.shape, -1)
+            stride *= self.axes[index].size
+        starts[:], values[:, :, : local.shape[2]] = start, local
+        if local.shape[2] < RUN:
+            values[:, :, local.shape[2] :] = 0
 
 
 @final

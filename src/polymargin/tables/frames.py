@@ -16,6 +16,7 @@ from polymargin.tables.text import Text, factorised, listing, spell
 
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _FEW_ROWS = 4000  # Python codes these sooner than a query engine starts.
+_HANDFUL = 16  # And converts these.
 _NUMBER = Real | Decimal | np.bool_
 
 
@@ -141,11 +142,15 @@ def _named_frame(X: Any, wanted: set[str] | None) -> Any:
     if not names or any(isinstance(name, str) for name in names):
         return frame
     is_known = wanted is not None and wanted <= set(map(str, names))
-    return frame if is_known or not all(map(_is_numeric, frame.schema.values())) else None
+    return frame if is_known or len(_numeric_keys(frame)) < len(names) else None
 
 
-def _is_numeric(kind: Any) -> bool:
-    return bool(kind.is_numeric() or isinstance(kind, nw.Boolean))
+def _numeric_keys(frame: Any) -> list[Any]:
+    if frame.implementation.is_pandas():  # Narwhals would translate its types one at a time.
+        kinds = zip(frame.columns, frame.to_native().dtypes.tolist(), strict=True)
+        return [key for key, kind in kinds if kind.kind in "biuf"]
+
+    return [key for key, kind in frame.schema.items() if kind.is_numeric() or isinstance(kind, nw.Boolean)]
 
 
 def _are_numbers(values: list[Any]) -> bool:
@@ -153,16 +158,15 @@ def _are_numbers(values: list[Any]) -> bool:
 
 
 def _table(frame: Any, wanted: set[str] | None, is_training: bool) -> Table:
-    kinds = {
-        key: kind for key, kind in frame.schema.items() if wanted is None or str(key) in wanted
-    }
-    numeric = [key for key, kind in kinds.items() if _is_numeric(kind)]
+    keys = dict.fromkeys(key for key in frame.columns if wanted is None or str(key) in wanted)
+    numeric = [key for key in _numeric_keys(frame) if key in keys]
     numbers, table = dict(zip(numeric, _floats(frame, numeric), strict=True)), Table()
-    for key, kind in kinds.items():
+    for key in keys:
         if key in numbers:
             table[str(key)] = numbers[key]
             continue
-        table[name := str(key)] = column = _column(series := frame.get_column(key), kind)
+        kind = (series := frame.get_column(key)).dtype
+        table[name := str(key)] = column = _column(series, kind)
         if is_training and isinstance(column, Text) and kind in (nw.String, nw.Object):
             _refuse_numerals(name, column)
         if is_training and nw.is_ordered_categorical(series):
@@ -175,6 +179,9 @@ def _floats(frame: Any, keys: list[Any]) -> Array:
     if not keys:
         return np.empty(0)
     if not frame.implementation.is_pandas():
+        if len(frame) <= _HANDFUL:
+            rows = frame.rows(named=True)
+            return np.array([[row[key] for row in rows] for key in keys], np.float64)
         return np.asarray(frame.select(nw.col(*keys).cast(nw.Float64)).to_numpy().T)
     native = frame.to_native()  # Narwhals would go through its columns one at a time.
     native = native if len(keys) == native.shape[1] else native[keys]

@@ -295,6 +295,23 @@ def test_many_rows_give_one_model_on_any_threads_or_memory():
     assert np.log(model.summary().effects["odds ratio"][:2]) == pytest.approx([1, 1], abs=0.06)
 
 
+@pytest.mark.parametrize("outlier", [-1e9, 1e5])
+def test_a_gross_outlier_leaves_a_classifiers_line_its_slope(outlier):
+    table, ill, score = patients()
+    table.loc[1:60, "dose"] = np.nan
+    wild = table.assign(dose=np.where(table.index == 0, outlier, table.dose))
+    tame = table.assign(dose=wild.dose.clip(table.dose[1:].min(), table.dose[1:].max()))
+    found, expected = (
+        AnovaClassifier("age + linear(dose)", missing="impute").fit(X, ill) for X in (wild, tame)
+    )
+    assert_allclose(found.predict_proba(table), expected.predict_proba(table), atol=1e-6)
+    assert found.summary().notes[-1].endswith("columns: dose.")
+    # In regression, a far row that lies on the line belongs to it.
+    rows, targets = wild.dropna(), (score - table.dose + wild.dose).dropna()
+    slope = AnovaRegressor("linear(dose)").fit(rows, targets).summary().effects["difference"]
+    assert slope == pytest.approx([1], abs=1e-3)
+
+
 def test_limits_are_refused_and_an_unfinished_fit_warns():
     with pytest.raises(ValueError, match="limit is 10000"):
         AnovaRegressor(n_basis="all").fit(

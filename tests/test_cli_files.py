@@ -78,6 +78,18 @@ def test_a_damaged_file_is_named(fit, name):
     assert name in result.err
 
 
+@pytest.mark.parametrize(("error", "code"), [("#DIV/0!", 1), ("#N/A", 0)])
+def test_a_spreadsheets_error_is_refused_unless_it_means_missing(fit, frame, error, code):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for index, row in enumerate(rows_of(frame.dropna())):
+            sheet.write_row(index, 0, row)
+        sheet.write_formula(4, list(frame).index("depth"), "=1/0", value=error)
+    result = fit(file.getvalue(), *QUICK, name="data.xlsx")
+    assert result.code == code
+    assert ("row 5 has '#DIV/0!'" if code else "1 empty cell in 'depth'") in result.err
+
+
 def test_a_spreadsheets_numbers_ignore_the_decimal_mark(fit, frame):
     frame["depth"] = frame.depth.abs() + 1.001
     fit(frame, *QUICK)

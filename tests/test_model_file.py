@@ -429,6 +429,14 @@ def test_an_array_of_the_wrong_length_is_refused(tmp_path, name):
         ("anova_classifier", lambda fit: fit["terms"][0]["variables"][0].update(column=99)),
         ("anova_classifier", lambda fit: fit["terms"].pop()),
         ("anova_exact", lambda fit: (own := fit["terms"][0]["variables"]).extend(own * 60)),
+        ("anova_classifier", lambda fit: fit["terms"][0]["variables"][0].update(low=None)),
+        ("anova_classifier", lambda fit: fit["terms"][0]["variables"][0].update(width=np.nan)),
+        ("anova_classifier", lambda fit: fit.update(held=[7])),
+        ("gaussian", lambda fit: fit["column_names"].__setitem__(0, 7)),
+        ("gaussian", lambda fit: fit["views"][0].update(sparse="no")),
+        ("inverse", lambda fit: fit.update(node_weight="x")),
+        ("rejecting", lambda fit: fit["classifier"]["parameters"].update(costs=[1])),
+        ("rejecting", lambda fit: fit["classifier"]["parameters"].update(n_jobs="x")),
         ("local", lambda fit: fit.update(along=99)),
         ("treatment", lambda fit: fit["effects"].pop()),
     ],
@@ -441,6 +449,12 @@ def test_fields_that_disagree_with_the_arrays_are_refused(tmp_path, name, change
     rewrite(path := copy_of(name, tmp_path), "model.json", changed)
     with pytest.raises(ValueError, match="is damaged"):
         load(path)
+
+
+def test_what_would_be_refused_on_loading_is_not_saved(saved):
+    with pytest.raises(ValueError, match="priors must have shape"):
+        save(load(saved).set_params(priors=[0.5, 0.5]), saved)
+    assert load(saved).priors is None
 
 
 def test_a_level_beyond_its_factor_is_refused(tmp_path):

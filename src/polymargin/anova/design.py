@@ -19,7 +19,6 @@ from polymargin.arrays import Array
 from polymargin.blocks import Block, Blocks, LocalBlocks, added
 
 _BLOCK_RUNS, _MOST_BLOCK_ROWS = 2**19, 2**14
-_MOST_KEPT_BYTES = 2**26  # Beyond this, fresh memory costs more than making the runs again.
 
 
 def _slices(lengths: Sequence[int]) -> list[slice]:
@@ -110,7 +109,7 @@ class Rows:
 
     def __init__(self, design: Design, blocks: Blocks, n_rows: int, max_memory: int) -> None:
         self.design, self._blocks = design, blocks
-        n_kept = min(max_memory, _MOST_KEPT_BYTES) // ((8 * RUN + 4) * design.n_runs)
+        n_kept = max_memory // ((8 * RUN + 4) * design.n_runs)
         self._reader = _Reader(design, n_rows <= _MOST_BLOCK_ROWS, n_kept, {})
 
     def total(self, task: Callable[[Runs, Block], tuple[Any, ...]]) -> tuple[Any, ...]:

@@ -22,6 +22,7 @@ from polymargin.risks import Risk
 from polymargin.tables import listing
 
 _SKETCH_ROWS = 8000
+_MOST_KEPT_BYTES = 2**26  # Beyond this, fresh memory costs more than making rows' runs again.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Plan:
     max_memory: int
     seed: int
 
+    @property
+    def kept_bytes(self) -> int:
+        """For the rows' runs, between passes. The rest is for the model's matrices."""
+        return min(self.max_memory // 4, _MOST_KEPT_BYTES)
+
 
 class Cases(NamedTuple):
     """The training rows. Their y are responses, and their weights count copies once."""
@@ -52,7 +58,7 @@ class Cases(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
+class Evidence:
     """How the fit went. Losses are in the units of the responses as they were fitted."""
 
     alphas: dict[str, Array]  # By piece; one value, or one for each function.
@@ -74,14 +80,14 @@ def fit(
     cases: Cases,
     plan: Plan,
     report: Callable[[str], None],
-) -> tuple[Surface, Report]:
+) -> tuple[Surface, Evidence]:
     q, n_cases = cases.risk.code.shape[1], cases.total
     layout = Layout(terms, cases.sample.X, distinct, plan.n_basis, n_cases, q)
     unit = cases.risk.norm_ratio / n_cases  # A variance times its alpha.
     fixed = {name: unit / alpha for name, alpha in _given_alphas(terms, plan, q).items()}
     tuner, sketch = _Tuner(plan, fixed, report), _sketch(cases)
     while True:
-        design, coef = layout.design(plan.max_memory), None
+        design, coef = layout.design(plan.max_memory - plan.kept_bytes), None
         if sketch is not None:
             rough = tuner.tune(design, sketch, None)
             coef, gain = rough.coef, n_cases / sketch.total
@@ -89,11 +95,8 @@ def fit(
             if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
                 continue
         posterior = tuner.tune(design, cases, coef)
-        layout.drop(
-            idle := selection.idle_terms(design, posterior, tuner.smoother.refit)
-            if plan.select
-            else []
-        )
+        idle = selection.idle_terms(design, posterior, tuner.smoother.refit) if plan.select else []
+        layout.drop(idle)
         if not idle:
             posterior, scores = _polish(tuner.smoother, posterior, plan)
             if not layout.grow(design, posterior.edf.reshape(q, -1)):
@@ -103,7 +106,7 @@ def fit(
     surface, noise = _conclude(design, groups, posterior, cases.copies)
     prior = posterior.prior
     is_held = (prior.own * ~prior.is_flat).reshape(q, -1).max(axis=0) > 0
-    return surface, Report(
+    return surface, Evidence(
         groups.by_name(unit / prior.variances),
         posterior.edf.reshape(q, -1),
         prior.precisions.reshape(q, -1),
@@ -132,7 +135,7 @@ class _Tuner:
 
     def tune(self, design: Design, cases: Cases, coef: Array | None) -> Posterior:
         plan, is_revisited = self._plan, cases.is_local and not cases.risk.is_quadratic
-        rows = Rows(design, cases.blocks, cases.n_rows, is_revisited * plan.max_memory // 2)
+        rows = Rows(design, cases.blocks, cases.n_rows, is_revisited * plan.kept_bytes)
         likelihood = Likelihood(rows, cases.risk, cases.total)
         self.smoother = smoother = Smoother(likelihood, plan.tol, plan.max_iter, self._report)
         self.groups = groups = Groups(

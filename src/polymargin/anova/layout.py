@@ -111,12 +111,14 @@ class Layout:
 
     def _check(self, n_unknowns: int, max_memory: int) -> None:
         remedy = "use fewer terms, levels or classes, or a smaller n_basis"
+        if self._built:
+            remedy = "set n_basis, so that the splines keep their knots and ask for no more"
         if n_unknowns > MOST_UNKNOWNS:
             raise ValueError(
                 f"The model would have about {n_unknowns} coefficients, and the limit is "
                 f"{MOST_UNKNOWNS}: {remedy}."
             )
-        memory.require(100 * n_unknowns**2, max_memory // 2, "The model's matrices", remedy)
+        memory.require(100 * n_unknowns**2, max_memory, "The model's matrices", remedy)
 
     def drop(self, terms: Sequence[Term]) -> None:
         for term in terms:

@@ -13,7 +13,7 @@ from polymargin import tables
 from polymargin.anova import formula
 from polymargin.anova.coverage import Coverage
 from polymargin.anova.estimates import Estimate
-from polymargin.anova.fitting import Report
+from polymargin.anova.fitting import Evidence
 from polymargin.anova.importance import importances
 from polymargin.anova.surface import Surface
 from polymargin.arrays import Array, dense
@@ -38,12 +38,24 @@ class AnovaModel:
     rule: Rule | None
     reference: int | None  # Its position in the classes.
     coverage: Coverage
-    report: Report
+    evidence: Evidence
     n_rows: int
+    fenced: list[str]  # The columns of lines whose gross outliers were held in.
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.columns.names or tables.default_names(len(self.columns.levels))
+
+    @property
+    def loss_unit(self) -> float:
+        """What turns a loss of standardised targets into one of the caller's."""
+        return float(self.readout[0, 0] ** 2) if self.rule is None else 1.0
+
+    @property
+    def scores(self) -> Array:
+        """The criterion's values on the way, in the caller's units."""
+        unit = 1.0 if self.evidence.criterion == "reml" else self.loss_unit
+        return unit * np.array(self.evidence.scores)
 
     def matrix(self, X: Any, owner: str, needed: Sequence[int] | None = None) -> Array:
         """A column for each of the model's. Of named columns, only those `needed` must be there."""
@@ -172,7 +184,7 @@ class AnovaModel:
     @cached_property
     def importances(self) -> dict[str, float]:
         rows, weights = self.coverage.rows, self.coverage.weights
-        shares = importances(self.surface, self.report.precisions, self._risk(), rows, weights)
+        shares = importances(self.surface, self.evidence.precisions, self._risk(), rows, weights)
         return dict.fromkeys(self.terms, 0.0) | dict(zip(self.kept, shares.tolist(), strict=True))
 
     def _risk(self) -> Risk:
@@ -187,7 +199,7 @@ class AnovaModel:
 
     @cached_property
     def edf(self) -> dict[str, float]:
-        spans, edf = self.surface.design.spans, self.report.edf
+        spans, edf = self.surface.design.spans, self.evidence.edf
         fitted = {name: float(edf[:, spans[index]].sum()) for name, index in self.kept.items()}
         return dict.fromkeys(self.terms, 0.0) | fitted
 

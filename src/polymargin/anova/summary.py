@@ -74,24 +74,7 @@ def _show(value: Any) -> str:
 
 
 def summarise(model: AnovaModel, level: float) -> Summary:
-    report, design = model.report, model.surface.design
-    unit, names = float(model.readout[0, 0]), list(model.terms)
-    facts = {"rows used": f"{model.n_rows:,}", "total edf": f"{report.edf.sum():.2f}"}
-    if model.rule is None:
-        title, scale = (
-            "Smoothing-spline ANOVA regression",
-            1 if report.criterion == "reml" else unit**2,
-        )
-        facts["residual sd"] = f"{unit * np.sqrt(report.noise or 0):.4g}"
-    else:
-        classes, scale = model.rule.classes.tolist(), 1
-        subject = repr(classes[1]) if len(classes) == 2 else "each class"
-        title = (
-            f"Smoothing-spline ANOVA: log-odds of {subject} against {classes[model.reference]!r}"
-        )
-        facts["log-loss"] = f"{report.mean_loss:.4f}"
-    facts[report.criterion.upper().replace("RAN", "ran")] = f"{scale * min(report.scores):.6g}"
-    facts["converged"] = f"{'yes' if report.converged else 'NO'}, in {report.n_passes} passes"
+    names, design = list(model.terms), model.surface.design
     kinds = {term.name: " × ".join(map(_kind, term.variables)) for term in design.terms}
     terms: Table = {
         "term": names,
@@ -104,12 +87,37 @@ def summarise(model: AnovaModel, level: float) -> Summary:
     notes = ["Importance is the share of what the model explains that is lost without a term."]
     if lines:
         notes.append(f"Intervals are {100 * level:g}% Bayesian ones.")
-    if report.held:
+    if model.evidence.held:
         notes.append(
             "The data leave these slopes open, by collinearity or by separating the classes, so a "
-            f"weak prior holds them: {', '.join(report.held)}."
+            f"weak prior holds them: {', '.join(model.evidence.held)}."
         )
-    return Summary(title, facts, terms, effects, notes)
+    if model.fenced:
+        notes.append(
+            "Gross outliers were fitted as the nearest ordinary value in these columns: "
+            f"{', '.join(model.fenced)}."
+        )
+    return Summary(_title(model), _facts(model), terms, effects, notes)
+
+
+def _title(model: AnovaModel) -> str:
+    if model.rule is None:
+        return "Smoothing-spline ANOVA regression"
+    classes = model.rule.classes.tolist()
+    subject = repr(classes[1]) if len(classes) == 2 else "each class"
+    return f"Smoothing-spline ANOVA: log-odds of {subject} against {classes[model.reference]!r}"
+
+
+def _facts(model: AnovaModel) -> dict[str, str]:
+    evidence = model.evidence
+    facts = {"rows used": f"{model.n_rows:,}", "total edf": f"{evidence.edf.sum():.2f}"}
+    if evidence.noise is None:
+        facts["log-loss"] = f"{evidence.mean_loss:.4f}"
+    else:
+        facts["residual sd"] = f"{np.sqrt(model.loss_unit * evidence.noise):.4g}"
+    facts[evidence.criterion.upper().replace("RAN", "ran")] = f"{model.scores.min():.6g}"
+    facts["converged"] = f"{'yes' if evidence.converged else 'NO'}, in {evidence.n_passes} passes"
+    return facts
 
 
 def _kind(variable: Variable) -> str:

@@ -109,10 +109,11 @@ def _worksheet(source: Source, path: Path, expected: Sequence[str]) -> list[Shee
         if source.sheet is not None and source.sheet not in book.sheet_names:
             known = listing(book.sheet_names)
             raise ValueError(f"{source} has no sheet {source.sheet!r}. Its sheets are {known}.")
-        best, most = [], -1
+        best: list[list[Any]] = []
+        most = -1
         for name in book.sheet_names if source.sheet is None else [source.sheet]:
             page = book.get_sheet_by_name(name, load_merged_cells=False)
-            if rows := page.to_python(skip_empty_area=False):
+            if rows := page.to_python(skip_empty_area=False, preserve_errors=True):
                 top = rows[: grids.MOST_TITLE_ROWS]
                 found = max(grids.matches(list(map(_shown, row)), expected) for row in top)
                 if found > most:
@@ -139,4 +140,6 @@ def _grid(source: Source, rows: list[list[Any]]) -> Sheet:
 
 
 def _shown(cell: Any) -> str:
+    """An error, such as #DIV/0!, has its text as its `value`."""
+    cell = getattr(cell, "value", cell)
     return str(cell).upper() if isinstance(cell, bool) else spell(cell) or ""

@@ -98,21 +98,14 @@ class AnovaEstimator(Estimator, ABC):
 
     def _adopt(self, model: "AnovaModel") -> None:
         super()._adopt(model)
-        report = model.report
-        unit = model.readout[0, 0] ** 2 if model.rule is None else 1.0
+        evidence = model.evidence
         self.terms_, self.edf_ = list(model.kept), dict(model.edf)
-        self.alpha_ = {k: a.item() if a.size == 1 else a for k, a in report.alphas.items()}
-        self.objective_, self.tuning_ = unit * report.objective, report.criterion
-        scores = np.array(report.scores) * (1 if report.criterion == "reml" else unit)
-        self.tuning_results_ = {
-            self.tuning_: scores,
-            "chosen": np.arange(len(scores)) == scores.argmin(),
-        }
-        self.criterion_, self.converged_, self.n_iter_ = (
-            scores.min(),
-            report.converged,
-            report.n_passes,
-        )
+        self.alpha_ = {k: a.item() if a.size == 1 else a for k, a in evidence.alphas.items()}
+        self.objective_ = model.loss_unit * evidence.objective
+        self.converged_, self.n_iter_ = evidence.converged, evidence.n_passes
+        self.tuning_, self.criterion_ = evidence.criterion, model.scores.min()
+        is_chosen = np.arange(len(model.scores)) == model.scores.argmin()
+        self.tuning_results_ = {self.tuning_: model.scores, "chosen": is_chosen}
         self.intercept_ = model.readout @ model.surface.coef[:, 0] + model.intercept
 
 
@@ -273,4 +266,4 @@ class AnovaRegressor(Regressor, AnovaEstimator):
     def _adopt(self, model: "AnovaModel") -> None:
         super()._adopt(model)
         self.intercept_ = self.intercept_[0]
-        self.noise_variance_ = (model.report.noise or 0) * model.readout[0, 0] ** 2
+        self.noise_variance_ = (model.evidence.noise or 0) * model.loss_unit

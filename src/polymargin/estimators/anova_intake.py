@@ -1,6 +1,7 @@
 """An ANOVA model's terms, and the columns that they use, from memory or from Dask."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,6 +32,10 @@ class Given(NamedTuple):
     whole: Block | None = None  # The rows of positive weight, if they are few.
     is_local: bool = True
     n_bytes: int = 0  # What they take, besides the caller's own arrays.
+
+    def map(self, convert: Callable[[Block], Block]) -> "Given":
+        source = replace(self.source, blocks=self.source.blocks.map(convert))
+        return self._replace(source=source, whole=self.whole and convert(self.whole))
 
 
 def read(parameters: Mapping[str, Any], max_memory: int, X: Any, **given: Any) -> Given:

@@ -11,6 +11,8 @@ from polymargin import memory, tables, threads
 from polymargin.anova import fitting, variables
 from polymargin.anova.coverage import Coverage
 from polymargin.anova.design import in_blocks
+from polymargin.anova.formula import Factor
+from polymargin.anova.layout import Variables
 from polymargin.anova.model import AnovaModel
 from polymargin.anova.survey import Survey, filled
 from polymargin.arrays import Array
@@ -21,7 +23,7 @@ from polymargin.estimators.pooling import Source
 from polymargin.methods import Likelihood
 from polymargin.risks import Risk, SquaredError
 from polymargin.rule import Rule
-from polymargin.scaling import Scaling
+from polymargin.scaling import Fences, Scaling
 from polymargin.stakes import Stakes
 
 _KEPT_ROWS = 5000
@@ -34,21 +36,22 @@ def train(
     """A regressor is told by having no `class_weight`."""
     plan = _plan(parameters, is_regression := "class_weight" not in parameters)
     given = anova_intake.read(parameters, plan.max_memory, X, y=y, sample_weight=sample_weight)
-    terms, source, columns = given.terms, given.source, given.source.columns
-    classes = None if is_regression else _Classes(source, parameters)
-    survey, n_bytes = _survey(given, plan.max_memory)
-    reading = classes or _Regression(survey)
+    terms, columns = given.terms, given.source.columns
     names = columns.names or tables.default_names(len(columns.levels))
     factors = {factor: names.index(factor.name) for term in terms for factor in term}
-    learnt = {
-        factor: variables.learn(factor, index, columns, survey)
-        for factor, index in factors.items()
-        if len(survey.distinct[index]) > 1
-    }
-    # A column that never varies has no effect, and nor has a term that uses it.
-    varying: Any = [tuple(map(learnt.get, term)) for term in terms if learnt.keys() >= set(term)]
+    classes = None if is_regression else _Classes(given.source, parameters)
+    (survey, n_bytes), fenced = _survey(given, plan.max_memory), []
+    # In regression a far value may have a target to match, which holding it in would strand.
+    if classes and (fences := _fences(survey, factors)):
+        given, fenced = (
+            given.map(partial(_fenced, fences)),
+            np.flatnonzero(fences.low > -np.inf).tolist(),
+        )
+        survey, _ = _survey(given, plan.max_memory)
+    reading = classes or _Regression(survey)
     cases = _cases(given, survey, reading)
     plan = replace(plan, max_memory=plan.max_memory - n_bytes)
+    varying = _varying(terms, factors, columns, survey)
     surface, evidence = fitting.fit(varying, survey.distinct, cases, plan, report)
     return AnovaModel(
         columns,
@@ -62,7 +65,36 @@ def train(
         _coverage(survey, cases),
         evidence,
         survey.n_rows,
+        [names[column] for column in fenced],
     )
+
+
+def _varying(
+    terms: anova_intake.Terms,
+    factors: Mapping[Factor, int],
+    columns: tables.Columns,
+    survey: Survey,
+) -> list[Variables]:
+    """A column that never varies has no effect, and nor has a term that uses it."""
+    learnt = {
+        factor: variables.learn(factor, column, columns, survey)
+        for factor, column in factors.items()
+        if len(survey.distinct[column]) > 1
+    }
+    return [tuple(learnt[f] for f in term) for term in terms if learnt.keys() >= set(term)]
+
+
+def _fences(survey: Survey, factors: Mapping[Factor, int]) -> Fences | None:
+    """For the columns of lines, which cannot bend round a gross outlier as a spline does."""
+    if not (lines := [column for f, column in factors.items() if f.function == "linear"]):
+        return None
+    X, _, weights, *_ = survey.rows
+    X = np.where(survey.fill == X, np.nan, X)  # A mean that filled gaps is itself an outlier.
+    return Fences.learn(X, weights, np.isin(np.arange(X.shape[1]), lines), survey.moments)
+
+
+def _fenced(fences: Fences, block: Block) -> Block:
+    return block._replace(X=fences.apply(block.X))
 
 
 def _survey(given: anova_intake.Given, max_memory: int) -> tuple[Survey, int]:

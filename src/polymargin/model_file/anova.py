@@ -9,7 +9,7 @@ from polymargin import kernels
 from polymargin.anova import axes, integrals, layout
 from polymargin.anova.coverage import Coverage
 from polymargin.anova.design import Design
-from polymargin.anova.fitting import Report
+from polymargin.anova.fitting import Evidence
 from polymargin.anova.model import AnovaModel
 from polymargin.anova.surface import Surface
 from polymargin.anova.terms import LandmarkTerm, TensorTerm, Term, n_pieces
@@ -24,7 +24,7 @@ _VARIABLES: dict[str, tuple[type[Variable], dict[str, str]]] = {
     "spline": (Spline, _PLACE | {"low": "low", "width": "width", "periodic": "is_periodic"}),
     "factor": (Levels, _PLACE | {"n_levels": "n_levels", "ordered": "is_ordered"}),
 }
-_REPORT = {
+_EVIDENCE = {
     "held": "held",
     "mean_loss": "mean_loss",
     "objective": "objective",
@@ -44,7 +44,7 @@ _RECOVERY = {
 
 
 def write(model: AnovaModel) -> Fields:
-    surface, coverage, report = model.surface, model.coverage, model.report
+    surface, coverage, evidence = model.surface, model.coverage, model.evidence
     return {
         **common.write_columns(model.columns),
         "fill": model.fill,
@@ -61,10 +61,11 @@ def write(model: AnovaModel) -> Fields:
         "row_weights": coverage.weights,
         "ranges": np.array([coverage.low, coverage.high]),
         "n_rows": model.n_rows,
-        "alphas": common.write_lists(report.alphas),
-        "edf": report.edf,
-        "precisions": report.precisions,
-        **common.write_fields(report, _REPORT),
+        "fenced": model.fenced,
+        "alphas": common.write_lists(evidence.alphas),
+        "edf": evidence.edf,
+        "precisions": evidence.precisions,
+        **common.write_fields(evidence, _EVIDENCE),
     }
 
 
@@ -86,13 +87,14 @@ def read(record: Record) -> AnovaModel:
         rule,
         range(len(rule.classes))[record["reference"]] if rule else None,
         _read_coverage(record, columns),
-        Report(
+        Evidence(
             common.read_lists(record["alphas"]),
             record.floats("edf", *shape),
             record.floats("precisions", *shape),
-            **common.read_fields(record, _REPORT),
+            **common.read_fields(record, _EVIDENCE, Evidence),
         ),
-        int(record["n_rows"]),
+        record.value("n_rows", int),
+        record.value("fenced", list[str]) if "fenced" in record else [],
     )
 
 
@@ -160,7 +162,10 @@ def _read_term(record: Record, columns: Columns, most_features: int) -> Term:
 
 def _read_variable(record: Record, columns: Columns) -> Variable:
     kind, names = _VARIABLES[record["kind"]]
-    variable = kind(**common.read_fields(record, names))
+    variable = kind(**common.read_fields(record, names, kind))
+    numbers = [value for value in vars(variable).values() if isinstance(value, float)]
+    if not np.isfinite(numbers).all() or 0 in map(vars(variable).get, ("width", "spread")):
+        raise ValueError(f"the scale of {variable.label} is zero or not finite")
     if getattr(variable, "n_levels", 0) != len(columns.levels[variable.column] or ()) or (
         kind is Levels and columns.levels[variable.column] is None
     ):
@@ -204,9 +209,11 @@ def read_recovery(record: Record) -> integrals.Recovery:
     features = integrals.Features(kernel, (low, high), landmarks, mixing)
     size = features.n_free + mixing.shape[1]
     return integrals.Recovery(
-        integrals.Quadrature((low, high), record.floats("nodes", None), record["node_weight"]),
+        integrals.Quadrature(
+            (low, high), record.floats("nodes", None), record.value("node_weight", float)
+        ),
         features,
         record.floats("coef", size),
         record.floats("covariance", size, size),
-        **common.read_fields(record, _RECOVERY),
+        **common.read_fields(record, _RECOVERY, integrals.Recovery),
     )

@@ -8,7 +8,8 @@ import math
 import os
 import zipfile
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from types import UnionType
+from typing import Any, BinaryIO, get_args, get_origin
 
 import numpy as np
 from numpy.lib import format as npy
@@ -70,6 +71,21 @@ def read(file: BinaryIO) -> "Record":
     return Record(header, contents, frozenset(contents.namelist()), "")
 
 
+def checked(value: Any, kind: Any, name: str) -> Any:
+    """A JSON value, if it is of a type such as `list[str] | None`."""
+    if not _is_of(value, kind):
+        raise ValueError(f"{name} has the wrong type")
+    return value
+
+
+def _is_of(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is_of(value, option) for option in get_args(kind))
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(_is_of(item, *get_args(kind)) for item in value)
+    return isinstance(value, float | int if kind is float else kind)
+
+
 @dataclass(frozen=True)
 class Record:
     """One object of the tree. Arrays are read at a stated shape, for compiled loops trust it."""
@@ -84,6 +100,9 @@ class Record:
 
     def __getitem__(self, key: str) -> Any:
         return self.fields[key]
+
+    def value(self, key: str, kind: Any) -> Any:
+        return checked(self[key], kind, f"{self.folder}{key}")
 
     def section(self, key: str) -> "Record":
         return replace(self, fields=self[key])

@@ -1,5 +1,6 @@
 """The parts that several kinds of fit have, as the file's fields and back."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from polymargin.arrays import Array, Matrix
 from polymargin.calibration import Calibration
 from polymargin.methods import Margin
 from polymargin.model_file import parameters
-from polymargin.model_file.archive import Fields, Record
+from polymargin.model_file.archive import Fields, Record, checked
 from polymargin.rule import Rule
 from polymargin.scaling import Scaling
 from polymargin.tables import MOST_LEVELS, Columns
@@ -21,8 +22,10 @@ def write_fields(source: Any, names: dict[str, str]) -> Fields:
     return {key: parameters.encode(getattr(source, name), key) for key, name in names.items()}
 
 
-def read_fields(record: Record, names: dict[str, str]) -> dict[str, Any]:
-    return {name: parameters.decode(record[key]) for key, name in names.items()}
+def read_fields(record: Record, names: dict[str, str], owner: type) -> dict[str, Any]:
+    """Each of the type that the dataclass `owner` declares."""
+    kinds = {field.name: field.type for field in dataclasses.fields(owner)}
+    return {name: record.value(key, kinds[name]) for key, name in names.items()}
 
 
 def write_lists(arrays: dict[str, Array]) -> Fields:
@@ -44,14 +47,18 @@ def write_columns(columns: Columns) -> Fields:
 
 
 def read_columns(record: Record) -> Columns:
-    names = None if record["column_names"] is None else tuple(record["column_names"])
-    levels = tuple(None if own is None else tuple(own) for own in record["column_levels"])
+    names = record.value("column_names", list[str] | None)
+    lists = record.value("column_levels", list[list[str | None] | None])
+    levels = tuple(None if own is None else tuple(own) for own in lists)
     if not levels or (names is not None and len(names) != len(levels)):
         raise ValueError("the columns' names and levels do not match")
     if not all(0 < len(own) <= MOST_LEVELS for own in levels if own is not None):
         raise ValueError("a column has no levels, or too many")
     numeric, ordered = record["numeric_factors"], record.fields.get("ordered_factors", ())
-    return Columns(names, levels, record["allows_missing"], frozenset(numeric), frozenset(ordered))
+    allows_missing = record.value("allows_missing", bool)
+    return Columns(
+        names and tuple(names), levels, allows_missing, frozenset(numeric), frozenset(ordered)
+    )
 
 
 def write_scaling(scaling: Scaling, name: str, fields: Fields) -> Fields:
@@ -71,7 +78,8 @@ def read_scaling(record: Record, name: str, view: Fields, columns: Columns) -> S
     chosen = None if view["columns"] is None else every[view["columns"]].ravel()
     mean, centre, factor = record.floats(name, 3, len(every if chosen is None else chosen))
     tamed = tuple(range(len(mean))[column] for column in view.get("tamed", []))
-    return Scaling(mean, centre, factor, chosen, view["sparse"], view["summed"], tamed)
+    is_sparse, is_summed = (checked(view[key], bool, key) for key in ("sparse", "summed"))
+    return Scaling(mean, centre, factor, chosen, is_sparse, is_summed, tamed)
 
 
 def write_vectors(vectors: Matrix) -> Fields:

@@ -4,16 +4,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from polymargin.estimators import doubts
+from polymargin import kernels, parts
+from polymargin.estimators import doubts, validation
 from polymargin.estimators.anova import AnovaEstimator
+from polymargin.estimators.classifier import Classifier
 from polymargin.estimators.inverse import InverseProblem
 from polymargin.estimators.local import LocalClassifier
 from polymargin.estimators.rejecting import RejectingClassifier
 from polymargin.estimators.treatment import TreatmentRule
 from polymargin.model_file import common, parameters
 from polymargin.model_file.archive import Fields, Record, Section
+from polymargin.stakes import Stakes
 from polymargin.treatment.adjustment import Adjustment
 from polymargin.treatment.value import Mean, Value
 
@@ -28,21 +32,38 @@ def write(estimator: Any, name: str) -> Fields:
     if not is_ours(estimator):
         raise parameters.refusal(estimator, name)
     check_is_fitted(estimator)
-    return {
+    fields = {
         "estimator": type(estimator).__name__,
         "parameters": parameters.encode_all(estimator, name),
         "fit": Section(_write_fit(estimator)),
         "source": getattr(estimator, "source_", None),
     }
+    _check_live_parameters(estimator)
+    return fields
 
 
 def read(record: Record) -> Any:
     kind = parameters.ESTIMATORS[record["estimator"]]
     estimator = kind(**parameters.decode_all(record["parameters"]))
     estimator._adopt(*_read_fit(estimator, record.section("fit")))
+    _check_live_parameters(estimator)
     if "source" in record:
         estimator.source_ = dict(record["source"])
     return estimator
+
+
+def _check_live_parameters(estimator: Any) -> None:
+    """Those that a fitted estimator still reads, when it answers."""
+    get_tags(estimator)  # A wrapper takes these from the estimator that it was given.
+    validation.check_parameters({"n_jobs": getattr(estimator, "n_jobs", None)})
+    if isinstance(estimator, Classifier):
+        Stakes.of(estimator.costs, estimator.priors, estimator.classes_)
+    if isinstance(estimator, TreatmentRule):
+        parts.check_positive("min_propensity", estimator.min_propensity)
+    if isinstance(estimator, InverseProblem) and estimator.operator is not None:
+        if not isinstance(estimator.operator, kernels.Kernel):
+            raise ValueError(f"operator must be None or a kernel; got {estimator.operator!r}.")
+        estimator.operator.check()
 
 
 def _write_fit(estimator: Any) -> Fields:

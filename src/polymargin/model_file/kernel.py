@@ -70,7 +70,7 @@ def read(record: Record) -> Model:
         trend,
         record.floats("intercept", q),
         rule,
-        Evidence(**common.read_fields(record, _EVIDENCE)),
+        Evidence(**common.read_fields(record, _EVIDENCE, Evidence)),
         common.read_lists(record["tuning"]),
         trust,
     )

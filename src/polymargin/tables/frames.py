@@ -150,7 +150,11 @@ def _numeric_keys(frame: Any) -> list[Any]:
         kinds = zip(frame.columns, frame.to_native().dtypes.tolist(), strict=True)
         return [key for key, kind in kinds if kind.kind in "biuf"]
 
-    return [key for key, kind in frame.schema.items() if kind.is_numeric() or isinstance(kind, nw.Boolean)]
+    return [
+        key
+        for key, kind in frame.schema.items()
+        if kind.is_numeric() or isinstance(kind, nw.Boolean)
+    ]
 
 
 def _are_numbers(values: list[Any]) -> bool:

@@ -30,5 +30,9 @@ def test_a_method_runs(names, call):
         # The commonest class scores 0.7 at most, and a constant has an R² of 0.
         X, y = eval(re.search(r"\.fit\((.*?)(, \w+_weight=.*)?\)$", call)[1], dict(names))
         assert result.score(X, y) > 0.8
+    elif hasattr(result, "objectives"):  # A path.
+        assert (np.diff(result.objectives[np.argsort(result.alphas)]) > 0).all()
+    elif hasattr(result, "se"):  # An estimate, of an effect that is real.
+        assert (result.lower * result.upper > 0).all()
     else:
         assert result.is_consistent

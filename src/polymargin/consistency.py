@@ -5,7 +5,6 @@ put the likeliest class strictly first is that with the top two probabilities sw
 consistent there if the second exceeds the first.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, islice, product
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from polymargin import losses, parts
 from polymargin import multiclass as forms
 from polymargin.arrays import Array
-from polymargin.risks import LargestTerm, TermSum
+from polymargin.risks import LargestTerm, Risk, TermSum
 from polymargin.risks.reweighting import Terms
 
 MOST_CLASSES = 8
@@ -46,14 +45,15 @@ class Consistency:
                 f"No counterexample among {self.n_cases} vectors of probabilities. That is "
                 "numerical evidence of Fisher consistency, and not a proof."
             )
-        chances, margins = (
-            ", ".join(f"{x + 0:.4g}" for x in v)
-            for v in (self.probabilities, self.margins.round(6))
-        )
+        chances, margins = _shown(self.probabilities), _shown(self.margins.round(6))
         return (
             f"Not Fisher consistent. With probabilities ({chances}), the margins ({margins}) reach "
             f"the least risk, {self.risk:.6g}, without putting the likeliest class strictly first."
         )
+
+
+def _shown(values: Array) -> str:
+    return ", ".join(f"{value + 0:.4g}" for value in values)  # Adding zero makes −0 into 0.
 
 
 def check_consistency(
@@ -71,47 +71,44 @@ def check_consistency(
     k = int(n_classes)
     given = _cases(k) if probabilities is None else _checked(probabilities, k)
     risk = forms.resolve(multiclass).risk(losses.resolve(loss), 1 - np.eye(k))
-
-    def by_class(margins: Array) -> Array:
-        """The loss of each line of margins, if each class were the true one."""
-        own = np.repeat(margins if k > 2 else margins[:, 1:], k, axis=0)
-        with np.errstate(all="ignore"):
-            values = Terms(risk, np.tile(np.arange(k), len(margins))).values(own)
-        return np.nan_to_num(values, nan=1e200).clip(max=1e200).reshape(-1, k)
-
     right = -np.sort(-given, axis=1)
-    wrong, leads = right[:, [1, 0, *range(2, k)]], right[:, 0] - right[:, 1]
-    target = risk.robust or risk
+    swapped, leads = [1, 0, *range(2, k)], right[:, 0] - right[:, 1]
+    cases, pool, table = _search(risk, right, right[:, swapped])
+    least, best = _least(table, right[cases])
+    misled, tied = _least(table, right[cases][:, swapped])
+    allowed = 1e-5 * leads[cases] ** 2 * np.maximum(least, 1e-3)
+    if (is_failure := misled - least <= allowed).any():
+        index = (is_failure * leads[cases]).argmax()  # The clearest has the widest lead.
+        margins = pool[tied[index], swapped]
+    else:
+        index = ((misled - least) / allowed).argmin()
+        margins = pool[best[index]]
+    chances, gap = given[cases[index]], float(max(misled[index] - least[index], 0))
+    margins = margins[np.argsort(np.argsort(-chances, kind="stable"))]
+    return Consistency(not is_failure.any(), chances, margins, float(least[index]), gap, len(given))
+
+
+def _search(risk: Risk, right: Array, wrong: Array) -> tuple[Array, Array, Array]:
+    """The cases that were looked into, the margins that were tried, and their losses by class."""
+    k, target = right.shape[1], risk.robust or risk
     assert isinstance(target, TermSum | LargestTerm)
-    pool = _pool(target, k)
-    table = by_class(pool)
-    excess = (_least(table, wrong)[0] - _least(table, right)[0]) / leads**2
+    table = _by_class(risk, pool := _pool(target, k))
+    excess = (_least(table, wrong)[0] - _least(table, right)[0]) / (right - wrong)[:, 0] ** 2
     ranked = np.argsort(excess, kind="stable")
     # The pool is coarse for a smooth loss, so the suspects and an even sample are refined.
     cases = np.unique(np.append(ranked[:_N_REFINED], ranked[:: len(ranked) // _N_REFINED + 1]))
     goals = np.vstack([right[cases], wrong[cases]])
-    refined = _refined(by_class, pool[_least(table, goals)[1]], goals)
-    pool, table = np.vstack([pool, refined]), np.vstack([table, by_class(refined)])
-    (least, best), (misled, tied) = (_least(table, chances[cases]) for chances in (right, wrong))
-    allowed = 1e-5 * leads[cases] ** 2 * np.maximum(least, 1e-3)
-    is_failure = misled - least <= allowed
-    # The clearest counterexample has the widest lead.
-    index = (
-        (is_failure * leads[cases]).argmax()
-        if is_failure.any()
-        else ((misled - least) / allowed).argmin()
-    )
-    margins = pool[tied[index], [1, 0, *range(2, k)]] if is_failure.any() else pool[best[index]]
-    places = np.argsort(np.argsort(-given[cases[index]], kind="stable"))
-    gap = float(max(misled[index] - least[index], 0))
-    return Consistency(
-        not is_failure.any(),
-        given[cases[index]],
-        margins[places],
-        float(least[index]),
-        gap,
-        len(given),
-    )
+    refined = _refined(risk, pool[_least(table, goals)[1]], goals)
+    return cases, np.vstack([pool, refined]), np.vstack([table, _by_class(risk, refined)])
+
+
+def _by_class(risk: Risk, margins: Array) -> Array:
+    """The loss of each vector of margins, if each class were the true one."""
+    k = margins.shape[-1]
+    own = np.repeat(margins.reshape(-1, k)[:, -risk.n_margins :], k, axis=0)
+    with np.errstate(all="ignore"):
+        values = Terms(risk, np.arange(len(own)) % k).values(own)
+    return np.nan_to_num(values, nan=1e200).clip(max=1e200).reshape(margins.shape)
 
 
 def _checked(probabilities: Any, k: int) -> Array:
@@ -174,33 +171,27 @@ def _pool(risk: TermSum | LargestTerm, k: int) -> Array:
 def _least(table: Array, chances: Array) -> tuple[Array, Array]:
     """For each vector of probabilities, the least risk in the table, and its line."""
     risks = [batch @ table.T for batch in np.array_split(chances, len(chances) // 256 + 1)]
-    return np.concatenate([p.min(axis=1) for p in risks]), np.concatenate(
-        [p.argmin(axis=1) for p in risks]
-    )
+    lines = np.concatenate([batch.argmin(axis=1) for batch in risks])
+    return np.concatenate([batch.min(axis=1) for batch in risks]), lines
 
 
-def _refined(by_class: Callable[[Array], Array], margins: Array, chances: Array) -> Array:
+def _refined(risk: Risk, margins: Array, chances: Array) -> Array:
     """A pattern search for each line, whose step grows while it gains."""
     (n, k), rng = margins.shape, np.random.default_rng(0)
     pairs = [np.eye(k)[j] - np.eye(k)[-1] for j in range(k - 1)]
     splits = [(np.arange(k) <= j) - (j + 1) / k for j in range(k - 1)]
-    steps, risks, drift = np.full(n, 0.3), np.sum(by_class(margins) * chances, axis=1), 0 * margins
+    steps, drift = np.full(n, 0.3), np.zeros_like(margins)
+    risks = np.sum(_by_class(risk, margins) * chances, axis=1)
     for _ in range(_N_STEPS):
         random = rng.normal(size=(k, k))
         moves = np.vstack([pairs, splits, random - random.mean(axis=1, keepdims=True)])
         moves = steps[:, None, None] * np.vstack([moves, -moves])
-        trials = _ordered(
-            margins[:, None]
-            + np.hstack([moves, moves + drift[:, None], margins[:, None], 3 * drift[:, None]])
-        )
-        values = np.sum(
-            by_class(trials.reshape(-1, k)).reshape(trials.shape) * chances[:, None], axis=2
-        )
+        moves = np.hstack([moves, moves + drift[:, None], margins[:, None], 3 * drift[:, None]])
+        trials = _ordered(margins[:, None] + moves)
+        values = np.sum(_by_class(risk, trials) * chances[:, None], axis=2)
         best, gains = trials[np.arange(n), values.argmin(axis=1)], values.min(axis=1) < risks
         drift = gains[:, None] * (best - margins)
-        margins, risks = (
-            np.where(gains[:, None], best, margins),
-            np.minimum(values.min(axis=1), risks),
-        )
+        margins = np.where(gains[:, None], best, margins)
+        risks = np.minimum(values.min(axis=1), risks)
         steps *= np.where(gains, 1.3, 0.4)
     return margins

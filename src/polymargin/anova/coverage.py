@@ -40,7 +40,6 @@ class Coverage:
         if len(columns) > 1:
             scale = np.where(is_factor | (high == low), 1, high - low)
             tree = KDTree(np.unique(self.rows[:, columns], axis=0) / scale)
-            is_far[~is_far] = tree.query(values[~is_far] / scale)[0] > _FAR * np.sqrt(
-                len(columns) / 2
-            )
+            distances, _ = tree.query(values[~is_far] / scale)
+            is_far[~is_far] = distances > _FAR * np.sqrt(len(columns) / 2)
         return is_far

@@ -41,9 +41,8 @@ class Design:
         """Each piece that has features, but for the constant, with its span of them."""
         pieces = [piece for term in self.terms for piece in term.pieces]
         spans = _slices([rank for term in self.terms for rank in term.ranks])
-        return [(p, span) for p, span in zip(pieces, spans, strict=True) if span.stop > span.start][
-            1:
-        ]
+        pairs = zip(pieces[1:], spans[1:], strict=True)
+        return [(piece, span) for piece, span in pairs if span.stop > span.start]
 
     def blocks(self, n_rows: int, *, is_shared: bool = True) -> list[slice]:
         step = min(max(_BLOCK_RUNS // self.n_runs, 256), _MOST_BLOCK_ROWS)

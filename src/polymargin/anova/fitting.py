@@ -85,23 +85,8 @@ def fit(
     layout = Layout(terms, cases.sample.X, distinct, plan.n_basis, n_cases, q)
     unit = cases.risk.norm_ratio / n_cases  # A variance times its alpha.
     fixed = {name: unit / alpha for name, alpha in _given_alphas(terms, plan, q).items()}
-    tuner, sketch = _Tuner(plan, fixed, report), _sketch(cases)
-    while True:
-        design, coef = layout.design(plan.max_memory - plan.kept_bytes), None
-        if sketch is not None:
-            rough = tuner.tune(design, sketch, None)
-            coef, gain = rough.coef, n_cases / sketch.total
-            sharper = rough.quadratic._replace(hessian=gain * rough.quadratic.hessian)
-            if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
-                continue
-        posterior = tuner.tune(design, cases, coef)
-        idle = selection.idle_terms(design, posterior, tuner.smoother.refit) if plan.select else []
-        layout.drop(idle)
-        if not idle:
-            posterior, scores = _polish(tuner.smoother, posterior, plan)
-            if not layout.grow(design, posterior.edf.reshape(q, -1)):
-                break
-
+    tuner = _Tuner(plan, fixed, report)
+    design, posterior, scores = _settle(layout, tuner, cases, plan)
     groups, smoother = tuner.groups, tuner.smoother
     surface, noise = _conclude(design, groups, posterior, cases.copies)
     prior = posterior.prior
@@ -147,6 +132,28 @@ class _Tuner:
         posterior = smoother.tune(start, held)
         self._hints = groups.by_name(posterior.prior.variances)
         return posterior
+
+
+def _settle(
+    layout: Layout, tuner: _Tuner, cases: Cases, plan: Plan
+) -> tuple[Design, Posterior, list[float]]:
+    """Fit again until no term is dropped and none needs more knots. Also gives the scores."""
+    q, sketch = cases.risk.code.shape[1], _sketch(cases)
+    while True:
+        design, coef = layout.design(plan.max_memory - plan.kept_bytes), None
+        if sketch is not None:
+            rough = tuner.tune(design, sketch, None)
+            coef, gain = rough.coef, cases.total / sketch.total
+            sharper = rough.quadratic._replace(hessian=gain * rough.quadratic.hessian)
+            if layout.grow(design, Posterior(sharper, rough.prior, None).edf.reshape(q, -1)):
+                continue
+        posterior = tuner.tune(design, cases, coef)
+        if plan.select and (idle := selection.idle_terms(design, posterior, tuner.smoother.refit)):
+            layout.drop(idle)
+            continue
+        posterior, scores = _polish(tuner.smoother, posterior, plan)
+        if not layout.grow(design, posterior.edf.reshape(q, -1)):
+            return design, posterior, scores
 
 
 def _sketch(cases: Cases) -> Cases | None:

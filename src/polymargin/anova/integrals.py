@@ -50,10 +50,8 @@ class Quadrature(NamedTuple):
         """For each t, those of the functions that have these columns of values at the nodes."""
         parts = []
         for rows in gen_batches(len(t), max(_BATCH_CELLS // len(self.nodes), 1)):
-            seen, shape = (
-                np.asarray(operator(t[rows], self.nodes), float),
-                (len(t[rows]), len(values)),
-            )
+            seen = np.asarray(operator(t[rows], self.nodes), float)
+            shape = len(t[rows]), len(values)
             if not np.isfinite(seen).all():
                 raise ValueError("operator(t, s) gave NaN or infinity.")
             if seen.shape != shape:
@@ -138,18 +136,7 @@ def recover(
     unit = float(np.linalg.norm(targets - design @ origin) / np.sqrt(n_cases)) or 1.0
     rest, hessian = (targets - design @ origin) / unit, 2 * design.T @ design
     quadratic = Quadratic(0 * origin, rest @ rest, -2 * rest @ design, hessian)
-    members = (np.arange(len(origin)) >= n_free)[None] * 1.0
-    given = np.array([np.nan if alpha is None else 1 / (n_cases * alpha)])
-    prior = first_prior(
-        hessian, members, 1e-14 * hessian.diagonal(), given, np.array([np.nan]), np.array([LEAST])
-    )
-    posterior = Posterior(quadratic, prior, n_cases)
-    if alpha is None:
-        posterior = best_by_reml(posterior)
-    if tuning != "reml":
-        # Now and then GCV fits the noise, which an ill-posed problem magnifies without limit.
-        reach = 1.0 if tuning == "auto" else MOST
-        posterior, _ = criteria.search(criteria.gcv, posterior, Posterior.under, n_cases, reach)
+    posterior = _tuned(quadratic, n_free, n_cases, alpha, tuning)
 
     edf, (variance,) = float(posterior.edf.sum()), posterior.prior.variances
     noise = unit**2 * posterior.risk / max(n_cases - edf / copies, 1e-3)
@@ -164,3 +151,21 @@ def recover(
         noise,
         unit**2 * criteria.gcv(posterior)[0],
     )
+
+
+def _tuned(
+    quadratic: Quadratic, n_free: int, n_cases: float, alpha: float | None, tuning: str
+) -> Posterior:
+    """The ridge regression, whose first `n_free` coefficients are unpenalised."""
+    hessian, members = quadratic.hessian, (np.arange(len(quadratic.coef)) >= n_free)[None] * 1.0
+    given = np.array([np.nan if alpha is None else 1 / (n_cases * alpha)])
+    ridge, hints, floors = 1e-14 * hessian.diagonal(), np.array([np.nan]), np.array([LEAST])
+    prior = first_prior(hessian, members, ridge, given, hints, floors)
+    posterior = Posterior(quadratic, prior, n_cases)
+    if alpha is None:
+        posterior = best_by_reml(posterior)
+    if tuning == "reml":
+        return posterior
+    # Now and then GCV fits the noise, which an ill-posed problem magnifies without limit.
+    reach = 1.0 if tuning == "auto" else MOST
+    return criteria.search(criteria.gcv, posterior, Posterior.under, n_cases, reach)[0]

@@ -64,9 +64,8 @@ class Pointwise:
         chances = np.exp(margins - margins.max(axis=0))
         chances /= chances.sum(axis=0)
         blocks = blocks + blocks.transpose(1, 0, 2)
-        own = (code[:, :, None] * code[:, None]).reshape(len(code), -1) @ blocks.reshape(
-            self.q**2, -1
-        )
+        squares = (code[:, :, None] * code[:, None]).reshape(len(code), -1)
+        own = squares @ blocks.reshape(self.q**2, -1)
         pulls = chances * (own / 2 - code @ np.sum(blocks * (code.T @ chances), axis=1))
         return np.asarray(code.T @ (pulls - chances * pulls.sum(axis=0)))
 

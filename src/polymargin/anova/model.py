@@ -60,6 +60,8 @@ class AnovaModel:
     def matrix(self, X: Any, owner: str, needed: Sequence[int] | None = None) -> Array:
         """A column for each of the model's. Of named columns, only those `needed` must be there."""
         table, columns = self._read(X), self.columns
+        if needed is None and _is_profile(_by_column(X)):  # An array may have had spare columns.
+            needed = sorted({column for own in self.terms.values() for column in own})
         if needed is None or not isinstance(table, tables.Table):
             return self._filled(columns.codes(table, owner))
         matrix = np.tile(self.coverage.rows[0], (table.shape[0], 1))
@@ -97,9 +99,9 @@ class AnovaModel:
         return table if isinstance(table, tables.Table) else dense(table)
 
     def _filled(self, matrix: Array) -> Array:
-        return (
-            np.where(np.isnan(matrix), self.fill, matrix) if self.columns.allows_missing else matrix
-        )
+        if not self.columns.allows_missing:
+            return matrix
+        return np.where(np.isnan(matrix), self.fill, matrix)
 
     def outputs(self, X: Any, owner: str) -> Array:
         return self.at(self.matrix(X, owner))
@@ -112,10 +114,10 @@ class AnovaModel:
         if term in self.terms:
             return term
         factors, *others = formula.parse(term, self.names)
-        found: list[str] = []
-        for key in (lambda name: set(name.split(":")), lambda name: set(self.terms[name])):
-            wanted = {f.label for f in factors}, {self.names.index(f.name) for f in factors}
-            found = found or [name for name in self.terms if key(name) in wanted]
+        labels = {factor.label for factor in factors}
+        columns = {self.names.index(factor.name) for factor in factors}
+        found = [name for name in self.terms if set(name.split(":")) == labels]
+        found = found or [name for name, own in self.terms.items() if set(own) == columns]
         if others or len(found) != 1:
             raise ValueError(f"{term!r} is not one of the terms: {tables.listing(self.terms, 40)}.")
         return found[0]
@@ -152,9 +154,8 @@ class AnovaModel:
         """In the outputs or, given the classes' `offsets`, in the probabilities."""
         (low, first), (high, second) = (self._linearised(X, offsets) for X in (before, after))
         covariances = self.surface.covariances
-        variances = _forms(first, covariances(before), first) + _forms(
-            second, covariances(after), second
-        )
+        variances = _forms(first, covariances(before), first)
+        variances += _forms(second, covariances(after), second)
         variances -= 2 * _forms(first, covariances(before, after), second)
         is_outside = self._is_outside(self.surface, before) | self._is_outside(self.surface, after)
         found = Estimate.normal(high - low, variances, level, is_outside)

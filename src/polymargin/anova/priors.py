@@ -64,10 +64,8 @@ class Groups:
         floors = [
             LEAST if shrinks_lines else _floor(p, q // self._shape[1]) for p, _ in self.pieces
         ]
-        self._floors, self._least_variances = (
-            np.repeat(floors, self._shape[1]),
-            np.zeros(design.n_features),
-        )
+        self._floors = np.repeat(floors, self._shape[1])
+        self._least_variances = np.zeros(design.n_features)
         for piece, span in design.pieces:  # So that a rare indicator is measured by its range.
             self._least_variances[span] = all(isinstance(v, Line) for v in piece.variables)
 

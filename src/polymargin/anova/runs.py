@@ -101,10 +101,8 @@ def _rmatvec(starts: Array, values: Array, slopes: Array, out: Array) -> None:
     for c in range(len(slopes)):
         for i in range(n_rows):
             for r in range(n_runs):
-                cell, run = (
-                    c * out.shape[1] + starts[i, r],
-                    load_four(values, RUN * (i * n_runs + r)),
-                )
+                cell = c * out.shape[1] + starts[i, r]
+                run = load_four(values, RUN * (i * n_runs + r))
                 store(out, cell, add_scaled(load_four(out, cell), slopes[c, i], run))
 
 

@@ -65,11 +65,9 @@ class Smoother:
                 return best_by_reml(posterior) if is_open else posterior
             if is_open and is_sound:
                 better, gain = self._improve(posterior, radius)
+                move = better.prior.position - posterior.prior.position
                 is_near = posterior.decrement < 0.1
-                move, is_open = (
-                    better.prior.position - posterior.prior.position,
-                    gain > _SETTLED or not is_near,
-                )
+                is_open = gain > _SETTLED or not is_near
                 posterior = better if is_open else posterior
                 # The models overshoot, and far from the optimum they can do so in a cycle.
                 has_reversed = move @ last_move < -0.5 * move @ move
@@ -103,7 +101,6 @@ class Smoother:
             is_past = slope > 0.2 * posterior.decrement + 1e-6
             if not is_past and after.value + prior.penalty(after.coef) <= ceiling:
                 break
-            length *= np.clip(
-                1 / (1 + max(slope, 0) / (2 * posterior.decrement + 1e-300)), 0.2, 0.6
-            )
+            overshoot = max(slope, 0) / (2 * posterior.decrement + 1e-300)
+            length *= np.clip(1 / (1 + overshoot), 0.2, 0.6)
         return self.posterior(after, prior)

@@ -145,10 +145,8 @@ class Posterior:
     def reml_derivatives(self) -> tuple[Array, Array]:
         """The gradient and Hessian in t, for this quadratic."""
         prior, precisions = self.prior, self.prior.precisions
-        members, pulls = (
-            prior.members[prior.is_tuned],
-            precisions * self.coef / self.dispersion**0.5,
-        )
+        members = prior.members[prior.is_tuned]
+        pulls = precisions * self.coef / self.dispersion**0.5
         marginal = self.inverse * precisions  # In place from here, for it can be large.
         marginal *= -precisions[:, None]
         marginal.flat[:: len(marginal) + 1] += precisions

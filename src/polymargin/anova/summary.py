@@ -35,10 +35,8 @@ class Summary:
         for table in filter(None, (self.terms, self.effects)):
             columns = []
             for name, values in table.items():
-                cells, pad = (
-                    [name, *map(_show, values)],
-                    str.ljust if _is_text(values) else str.rjust,
-                )
+                cells = [name, *map(_show, values)]
+                pad = str.ljust if _is_text(values) else str.rjust
                 columns.append([pad(cell, max(map(len, cells))) for cell in cells])
             parts.append(["  ".join(line).rstrip() for line in zip(*columns, strict=True)])
         return "\n\n".join("\n".join(lines) for lines in [*parts, self.notes] if lines)
@@ -153,7 +151,9 @@ def _effects(model: AnovaModel, level: float) -> Iterator[dict[str, Any]]:
             found = Estimate.normal(
                 (contrast @ surface.coef.ravel())[None], variances[None], level, np.empty(0)
             )
-            for output, numbers in enumerate(np.reshape([found.value, *found[2:4]], (3, -1)).T):
+            for output, numbers in enumerate(
+                np.reshape([found.value, found.lower, found.upper], (3, -1)).T
+            ):
                 line = {"term": name, "change": change}
                 if model.rule is not None and len(model.readout) > 1:
                     if output == model.reference or not model.rule.class_weights[output]:

@@ -25,11 +25,8 @@ class Surface:
 
     def component(self, index: int) -> "Surface":
         """One term on its own."""
-        design, span, q = (
-            Design([self.design.terms[index]]),
-            self.design.spans[index],
-            len(self.coef),
-        )
+        design = Design([self.design.terms[index]])
+        span, q = self.design.spans[index], len(self.coef)
         kept = np.r_[0, span.start : span.stop]
         covariance = self.covariance.reshape(q, self.design.n_features, q, -1)[:, kept][..., kept]
         coef = self.coef[:, kept]
@@ -56,7 +53,6 @@ class Surface:
             # What the features leave out of a piece is unseen by the data, so keeps its prior.
             whole = piece.kernel(*([v.units(rows) for v in piece.variables] for rows in (X, other)))
             rest = whole - np.einsum("ij,ij->i", left[:, span], right[:, span])
-            blocks += (rest * (np.abs(rest) > 1e-12 * np.abs(whole)))[:, None, None] * np.diag(
-                variances
-            )
+            rest[np.abs(rest) <= 1e-12 * np.abs(whole)] = 0
+            blocks += rest[:, None, None] * np.diag(variances)
         return np.asarray(blocks)

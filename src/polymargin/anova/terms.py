@@ -191,10 +191,8 @@ class LandmarkTerm(Term):
         parts = zip(self.pieces, self.landmarks, self.whitenings, strict=True)
         features = [piece.kernel(units, list(places)) @ mix for piece, places, mix in parts]
         features.append(np.zeros((len(X), -sum(self.ranks) % RUN)))
-        starts[:], values[:] = (
-            RUN * np.arange(self.n_runs),
-            np.hstack(features).reshape(values.shape),
-        )
+        starts[:] = RUN * np.arange(self.n_runs)
+        values[:] = np.hstack(features).reshape(values.shape)
 
 
 CONSTANT = TensorTerm((), ())

@@ -97,10 +97,9 @@ def _outputs(model: Any, X: Any, request: Request) -> dict[str, Any]:
 
 def _labels(predictions: Array) -> Any:
     """A model from Python may have labels of any type, or of several."""
-    labels = predictions.tolist()
-    return (
-        predictions if predictions.dtype.kind in "iu" else pa.array(map(str, labels), pa.string())
-    )
+    if predictions.dtype.kind in "iu":
+        return predictions
+    return pa.array(map(str, predictions.tolist()), pa.string())
 
 
 def _by_class(prefix: str, model: Any, values: Array) -> dict[str, Array]:

@@ -119,15 +119,13 @@ class Sheet:
         remedies: str = "",
     ) -> Table:
         """The named columns: categories if they are in `levels`, and otherwise numbers."""
-        return Table(
-            (
-                n,
-                self.categories(n, levels[n])
-                if n in levels
-                else self.numbers(n, decimal, remedies),
-            )
-            for n in names
-        )
+        table = Table()
+        for name in names:
+            if name in levels:
+                table[name] = self.categories(name, levels[name])
+            else:
+                table[name] = self.numbers(name, decimal, remedies)
+        return table
 
     def categories(self, name: str, known: Sequence[str | None] = ()) -> Array:
         """A `known` level is never missing, even if it is spelled NA."""

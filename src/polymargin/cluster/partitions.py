@@ -153,9 +153,8 @@ class _Reading:
     graph: graphs.Graph
 
     def values(self, keys: list[Hashable], inputs: tuple[Any, ...]) -> dict[Hashable, Any]:
-        own, others = (
-            [key for key in keys if (key in self.graph) is flag] for flag in (True, False)
-        )
+        own = [key for key in keys if key in self.graph]
+        others = [key for key in keys if key not in self.graph]
         values = dask.core.get(self.graph, own) if own else ()
         return dict(zip([*own, *others], [*values, *inputs], strict=True))
 

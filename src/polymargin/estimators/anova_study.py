@@ -43,10 +43,8 @@ def train(
     (survey, n_bytes), fenced = _survey(given, plan.max_memory), []
     # In regression a far value may have a target to match, which holding it in would strand.
     if classes and (fences := _fences(survey, factors)):
-        given, fenced = (
-            given.map(partial(_fenced, fences)),
-            np.flatnonzero(fences.low > -np.inf).tolist(),
-        )
+        given = given.map(partial(_fenced, fences))
+        fenced = [name for name, low in zip(names, fences.low, strict=True) if low > -np.inf]
         survey, _ = _survey(given, plan.max_memory)
     reading = classes or _Regression(survey)
     cases = _cases(given, survey, reading)
@@ -65,7 +63,7 @@ def train(
         _coverage(survey, cases),
         evidence,
         survey.n_rows,
-        [names[column] for column in fenced],
+        fenced,
     )
 
 

@@ -73,10 +73,8 @@ class Classifier(ClassifierMixin, Estimator):
         return self._rule().log_odds(margins, self._stakes(len(margins), None, priors).priors)
 
     def _stakes(self, n_rows: int, costs: Any, priors: Any) -> Stakes:
-        costs, priors = (
-            self.costs if costs is None else costs,
-            self.priors if priors is None else priors,
-        )
+        costs = self.costs if costs is None else costs
+        priors = self.priors if priors is None else priors
         return Stakes.of(costs, priors, self.classes_, n_rows)
 
     def _rule(self) -> Rule:

@@ -31,9 +31,8 @@ def weakness(estimator: Any, X: Any, classes: Array) -> tuple[Array, Array]:
     if _aims_at_codes(estimator):
         margins = estimator.margins(X)
         predicted = np.searchsorted(own, estimator._predictions(margins))
-        return np.searchsorted(classes, own)[predicted], estimator._rule().weakness(
-            margins, predicted
-        )
+        losses_from_codes = estimator._rule().weakness(margins, predicted)
+        return np.searchsorted(classes, own)[predicted], losses_from_codes
     method = getattr(estimator, "decision_function", None) or estimator.predict_proba
     predicted = np.searchsorted(own, estimator.predict(X))
     scores = by_class(np.array(method(X), dtype=np.float64).reshape(len(predicted), -1))
@@ -100,13 +99,9 @@ class Reference:
         Rows are compared with those of the same predicted class, or a rare class would bear most
         rejections. `own` is the weight that a row itself has among them, to be left out.
         """
-        everyone, own = (
-            np.ones(len(self.weights), bool),
-            np.broadcast_to(own, len(predicted))[:, None],
-        )
-        pooled = (self._as_doubtful(doubts, everyone) - own) / np.maximum(
-            self.weights.sum() - own, 1
-        )
+        own = np.broadcast_to(own, len(predicted))[:, None]
+        among_all = self._as_doubtful(doubts, np.ones(len(self.weights), bool))
+        pooled = (among_all - own) / np.maximum(self.weights.sum() - own, 1)
         shares = np.empty(doubts.shape)
         for code in np.unique(predicted):
             rows, peers = predicted == code, self.predicted == code
@@ -124,7 +119,6 @@ class Reference:
         for kind, values in enumerate(self.doubts[peers].T):
             order = np.argsort(-values)
             totals = np.append(0, np.cumsum(self.weights[peers][order]))
-            counts[:, kind] = totals[
-                np.searchsorted(-values[order], -doubts[:, kind], side="right")
-            ]
+            places = np.searchsorted(-values[order], -doubts[:, kind], side="right")
+            counts[:, kind] = totals[places]
         return counts

@@ -64,10 +64,8 @@ class KernelEstimator(Estimator, ABC):
         self.converged_, self.n_iter_ = evidence.converged, evidence.n_iter
         self.tuning_, self.tuning_results_ = evidence.criterion, model.tuning_results
         if model.trust is not None:
-            self.term_weights_, self.row_weights_ = (
-                model.trust.weights,
-                model.trust.weights.min(axis=1),
-            )
+            self.term_weights_ = model.trust.weights
+            self.row_weights_ = model.trust.weights.min(axis=1)
             self.objectives_ = model.trust.objectives
         if model.trend is not None:
             self.unpenalized_coef_ = model.trend[1].T

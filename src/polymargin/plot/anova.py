@@ -127,10 +127,8 @@ class ComponentDisplay:
     def _curves(self, panel: Panel, ax: Any) -> None:
         sweep, found = panel.sweeps[0], panel.estimate
         labels = panel.labels if len(panel.sweeps) == 1 else panel.sweeps[1].levels or []
-        x, lines = (
-            sweep.values,
-            (a.reshape(len(sweep.values), -1).T for a in (found.value, *found[2:4])),
-        )
+        x = sweep.values
+        lines = (a.reshape(len(x), -1).T for a in (found.value, found.lower, found.upper))
         series = zip(labels, canvas.colours(len(labels)), *lines, strict=True)
         for index, (label, colour, value, lower, upper) in enumerate(series):
             style = {"color": colour, "label": plain(label)}

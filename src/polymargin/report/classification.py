@@ -113,10 +113,8 @@ def probability_scores(answers: Answers, weighting: Weighting, n_classes: int) -
         surprise = -np.log(np.clip(chances[np.arange(len(truth)), truth], _LEAST_CHANCE, 1))
         worst = max(surprise.max(), np.log1p(weighting.n_cases))
         scores["log_loss"] = weighting.compared(surprise, np.abs(np.log(shares[truth])), worst)
-        squares, blind = (
-            brier(given, truth, n_classes)
-            for given in (chances, np.broadcast_to(shares, chances.shape))
-        )
+        squares = brier(chances, truth, n_classes)
+        blind = brier(np.broadcast_to(shares, chances.shape), truth, n_classes)
         scores["brier"] = weighting.compared(squares, blind, 1 if n_classes == 2 else 2)
     return scores
 

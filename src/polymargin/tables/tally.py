@@ -64,6 +64,5 @@ class Tally:
         else:
             given = self.orders.get(str(name))
             order, is_ordered = given or sorted(known), bool(given)  # type: ignore[assignment]
-        return tuple(
-            level for level in dict.fromkeys([*order, None]) if level in distinct
-        ), is_ordered
+        present = (level for level in dict.fromkeys([*order, None]) if level in distinct)
+        return tuple(present), is_ordered

@@ -48,6 +48,7 @@ class HeldOut:
         self.shares = counted / counted.sum()
         # A risk has its costs inside it, and other scores must be weighted by them.
         self._emphasis = task.mean_costs[labels] / (self.shares @ task.mean_costs[labels] or 1)
+        self._log_costs = np.log(np.maximum(task.mean_costs, 1e-300))
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -67,8 +68,9 @@ class HeldOut:
         if self.is_by_loss:
             return self.score_by_loss(margins)
         margins = calibration.by_class(margins)
-        fitted = calibration.fit(margins, labels, self.shares * self._emphasis, self._class_sizes)
-        scores = fitted.scores(margins)
+        # As in the final model, costs act after calibration, so a poor fit of it counts.
+        fitted = calibration.fit(margins, labels, self.shares, self._class_sizes)
+        scores = fitted.scores(margins) + self._log_costs
         misses = softmax(scores, axis=1)
         misses[np.arange(len(labels)), labels] -= 1
         return self._scores(self._emphasis * np.einsum("ij,ij->i", misses, misses), scores)

@@ -182,10 +182,10 @@ def _ranks(X: Array, rows: Array) -> Array:
     while done < X.shape[1] and len(
         tied := np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
     ):
-        batch = X[rows[order[tied]], done : 16 * done]
+        batch = X[rows[order[tied]], done : max(4 * done, 16)]
         keys = _sort_keys(np.column_stack([np.cumsum(is_new)[tied], batch]))
         moves = np.argsort(keys, kind="stable")
-        order[tied], keys, done = order[tied[moves]], keys[moves], 16 * done
+        order[tied], keys, done = order[tied[moves]], keys[moves], done + batch.shape[1]
         is_new[tied[1:]] = keys[1:] != keys[:-1]
     ranks = np.empty(len(rows), np.intp)
     ranks[order] = np.cumsum(is_new) - 1

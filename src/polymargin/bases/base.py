@@ -15,7 +15,7 @@ FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _CENTRE_ROWS = 64
 _FEW_ROWS = 1000
 # Multiply-adds in one task: enough to repay waking a thread, few enough to answer Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 10**7, 2 * 10**9
+_LEAST_WORK, _MOST_WORK = 15 * 10**6, 2 * 10**9
 
 
 class Centre(NamedTuple):
@@ -50,6 +50,7 @@ class Basis(ABC):
     diagonal: Array
     rounding: Array  # By row: the error of its entries in float32.
     entry_work: int  # What one entry costs, in multiply-adds.
+    cache: Array | None = None  # All of K in float32, with `padded` lines, if it is kept.
 
     @abstractmethod
     def add_product(
@@ -77,12 +78,18 @@ class Basis(ABC):
 
     def fill_blocks(self, blocks: Sequence[tuple[Array, Array]]) -> None:
         """For each (rows, out), write K[rows, rows] into `out`, on all threads."""
+        work = sum(len(rows) ** 2 for rows, _ in blocks) * self.entry_work
+        most = work // _n_tasks(work) + 1
         pieces = [
             (rows[part], rows, out[part])
             for rows, out in blocks
-            for part in tasks(len(rows), len(rows) * self.entry_work, out.dtype)
+            for part in _runs(len(rows), -(-(len(rows) ** 2) * self.entry_work // most), out.dtype)
         ]
-        threads.run(lambda piece: self.fill(*piece), pieces)
+        if most > work:
+            for piece in pieces:
+                self.fill(*piece)
+        else:
+            threads.run(lambda piece: self.fill(*piece), pieces)
 
     @property
     def float32_pays(self) -> bool:
@@ -126,8 +133,17 @@ def aligned_empty(size: int, dtype: Any) -> Array:
 
 def tasks(n_lines: int, work_per_line: int, dtype: Any) -> list[slice]:
     """Split lines into runs of whole vectors, to share between threads."""
-    work = n_lines * work_per_line
-    most = 4 * threads.count() if threads.count() > 1 else 1
-    n_tasks = max(min(work // _LEAST_WORK, most), work // _MOST_WORK, 1)
+    return _runs(n_lines, _n_tasks(n_lines * work_per_line), dtype)
+
+
+def _n_tasks(work: int) -> int:
+    """A multiple of the threads, so that they end together."""
+    n_threads = min(threads.count(), work // _LEAST_WORK) or 1
+    # Long work is cut finer, so that a thread that joins late still gets a share.
+    n_turns = 4 if n_threads > 1 and work > 16 * n_threads * _LEAST_WORK else 1
+    return int(n_threads * max(n_turns, -(-work // (n_threads * _MOST_WORK))))
+
+
+def _runs(n_lines: int, n_tasks: int, dtype: Any) -> list[slice]:
     step = padded(max(-(-n_lines // n_tasks), 1), dtype)
     return [slice(start, start + step) for start in range(0, n_lines, step)]

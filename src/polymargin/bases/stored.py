@@ -6,10 +6,8 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array
-from polymargin.bases.base import FLOAT32_EPSILON, Basis, SparseCoef, aligned_empty, padded, tasks
+from polymargin.bases.base import FLOAT32_EPSILON, Basis, aligned_empty, padded, tasks
 from polymargin.compiling import compiled
-
-_RUN = 1024  # Rows whose sums stay in the fastest cache together.
 
 
 class StoredBasis(Basis):
@@ -25,15 +23,16 @@ class StoredBasis(Basis):
     def add_product(
         self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
     ) -> None:
-        sparse = SparseCoef.of(centres, coef, np.float64)
-        product = np.empty((len(self.matrix), coef.shape[1]))
+        sums = np.zeros((coef.shape[1], len(self.matrix)))
+        n_spare = -len(centres) % 4
+        centres = np.append(centres, np.zeros(n_spare, np.intp))
+        coef = np.ascontiguousarray(np.vstack([coef, np.zeros((n_spare, coef.shape[1]))]))
 
         def multiply(part: slice) -> None:
-            sums = np.empty((coef.shape[1], _RUN))
-            _multiply(self.matrix, part.start, sparse, sums, product[part])
+            _multiply(self.matrix, centres, coef, part.start, min(part.stop, len(sums.T)), sums)
 
-        threads.run(multiply, tasks(len(product), 10 * len(sparse.values), np.float32))
-        out += product if rows is None else product[rows]
+        threads.run(multiply, tasks(len(sums.T), 8 * int(np.count_nonzero(coef)), np.float32))
+        out += sums.T if rows is None else sums.T[rows]
 
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         _gather(self.matrix, centres, rows, out)
@@ -47,7 +46,7 @@ class CachedBasis(StoredBasis):
     def __init__(self, source: Basis) -> None:
         rows = np.arange(len(source.diagonal))
         matrix = aligned_empty(len(rows) * padded(len(rows), np.float32), np.float32)
-        self.matrix = matrix.reshape(len(rows), -1)
+        self.matrix = self.cache = matrix.reshape(len(rows), -1)
         source.fill_blocks([(rows, self.matrix)])
         self.source, self.diagonal, self.rounding = source, source.diagonal, source.rounding
 
@@ -57,26 +56,28 @@ class CachedBasis(StoredBasis):
         add = super().add_product if dtype == np.float32 else self.source.add_product
         add(centres, coef, out, dtype, rows)
 
+    def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
+        product = super().product if dtype == np.float32 else self.source.product
+        return product(coef, dtype, rows)
+
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         fill = super().fill if out.dtype == np.float32 else self.source.fill
         fill(centres, rows, out)
 
 
 @compiled
-def _multiply(matrix: Array, first: int, coef: SparseCoef, sums: Array, out: Array) -> None:
-    for start in range(0, len(out), _RUN):
-        length, offset = np.uintp(min(_RUN, len(out) - start)), np.uintp(first + start)
-        for output in range(len(sums)):
-            for row in range(length):
-                sums[output, row] = 0
-        for index, centre in enumerate(coef.centres):
-            for entry in range(coef.starts[index], coef.starts[index + 1]):
-                output, value = coef.outputs[entry], coef.values[entry]
-                for row in range(length):
-                    sums[output, row] += value * matrix[centre, offset + row]
-        for output in range(len(sums)):
-            for row in range(length):
-                out[np.uintp(start) + row, output] = sums[output, row]
+def _multiply(
+    matrix: Array, centres: Array, coef: Array, start: int, stop: int, sums: Array
+) -> None:
+    """Four centres at a time: memory delivers their lines twice as fast side by side."""
+    for i in range(0, len(centres), 4):
+        a, b, c, d = centres[i], centres[i + 1], centres[i + 2], centres[i + 3]
+        for j in range(len(sums)):
+            p, q, r, s = coef[i, j], coef[i + 1, j], coef[i + 2, j], coef[i + 3, j]
+            if abs(p) + abs(q) + abs(r) + abs(s) != 0:
+                for row in range(np.uintp(start), np.uintp(stop)):
+                    pair = p * matrix[a, row] + q * matrix[b, row]
+                    sums[j, row] += pair + r * matrix[c, row] + s * matrix[d, row]
 
 
 @compiled

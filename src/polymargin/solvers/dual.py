@@ -47,7 +47,10 @@ class _Rounds:
         self.count = self.n_idle = 0
         self._marked_dual = 0.0
         self._best_gap = self._ceiling = self._tolerance = np.inf
-        first_size = int(_FIRST_SIZE * np.sqrt(point.h.shape[1]))  # More margins, smaller blocks.
+        n_rows, n_margins = point.h.shape
+        first_size = int(_FIRST_SIZE * np.sqrt(n_margins))  # More margins, smaller blocks.
+        # A set of this size costs about as much to solve as to carry to every row.
+        self._cheap_size = 1500 + n_rows * (n_margins + 2) * point.basis.entry_work / 700
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
         largest = _LARGEST_BLOCKS if settings.certify else _LARGEST_LOOSE_BLOCKS
         self._capacity = min(3 * settings.max_memory // 4, largest)
@@ -58,12 +61,12 @@ class _Rounds:
         self.count += 1
         before, working_set = self.state, self._choose()
         # The gap shrinks with the violation, so solving far past what closes it is wasted.
-        enough = 0.4 * min(self.settings.tol / max(before.gap, 1e-300), 1)
-        is_complete = before.survey.n_violating < 0.02 * before.survey.n_free
-        usual = before.survey.worst * max(0.01 if is_complete else 0.1, enough)
+        enough = 0.6 * min(self.settings.tol / max(before.gap, 1e-300), 1)
+        is_complete = before.survey.n_violating < 0.1 * before.survey.n_free
+        usual = before.survey.worst * max(0.01 if is_complete else 0.14, enough)
         self._tolerance = max(min(usual, self._ceiling), before.survey.worst / 100)
         buffer, spare = self._reserve(working_set.nbytes), self.settings.max_memory - self._capacity
-        self._react(before, settled=working_set.improve(self.point, buffer, self._tolerance, spare))
+        self._react(before, settled=working_set.improve(buffer, self._tolerance, spare))
 
     def _react(self, before: Assessment, *, settled: bool) -> None:
         """Assess the round, and cure what held it back."""
@@ -99,10 +102,13 @@ class _Rounds:
         n_free = survey.n_free
         # Rounds without progress mean that terms just outside the set keep swinging into play.
         wanted = (1.2 + self.n_idle) * survey.n_violating + 0.05 * n_free + 64
-        self._n_others = int(np.clip(wanted, 0.3 * self._n_others, 2 * self._n_others))
+        wanted = min(max(wanted, 0.3 * self._n_others), 2 * self._n_others)
+        # A block costs the square of its size, so many violators are cheaper in several rounds.
+        most = max((1.2 + self.n_idle) * n_free, self._cheap_size)
+        self._n_others = int(min(wanted, most))
         while True:
             entries = selection.choose(problem, survey, n_free, self._n_others, self.count)
-            working_set = WorkingSet(problem, entries, self.point.dtype)
+            working_set = WorkingSet(self.point, entries)
             if working_set.nbytes <= self._capacity or n_free + self._n_others <= 64:
                 return working_set
             size = 0.95 * (n_free + self._n_others) * np.sqrt(self._capacity / working_set.nbytes)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from polymargin.arrays import Array, run_numbers, run_starts
 from polymargin.compiling import compiled
-from polymargin.solvers.ascent import State, Subproblem, jump
+from polymargin.solvers.ascent import Scratch, State, Subproblem, jump
 
 # Marks a holder that has not been pinned at zero, however little it has left.
 _TRACE = 1e-300
@@ -25,9 +25,9 @@ def work(dimension: int) -> float:
     return 0.5 * dimension**3 + 300 * dimension**2 + 5e6
 
 
-def step(sub: Subproblem, now: State) -> None:
+def step(sub: Subproblem, now: State, scratch: Scratch) -> None:
     """Maximise the dual on the face, pinning each multiplier that reaches a bound on the way."""
-    group_of = run_numbers(sub.starts)
+    group_of = run_numbers(sub.starts.view(np.intp))
     holders = np.flatnonzero(now.multipliers)
     pivot_of = np.full(len(now.room), -1)
     pivot_of[group_of[holders]] = holders
@@ -38,8 +38,7 @@ def step(sub: Subproblem, now: State) -> None:
     inverse = _inverse_curvature(sub, terms, pivots)
     if inverse is None:
         return
-    shortfalls = np.zeros(len(now.multipliers) + 1)  # The last is the room's.
-    jump(sub, now, now.multipliers, shortfalls)
+    shortfalls = np.append(scratch.shortfalls, 0)  # The last is the room's.
     direction = inverse @ (shortfalls[terms] - shortfalls[pivots])
 
     starts = run_starts(group_of[terms])
@@ -53,7 +52,7 @@ def step(sub: Subproblem, now: State) -> None:
     multipliers[terms] = amounts
     multipliers[pivot_of[groups[~by_room]]] = spare[~by_room]
     now.room[groups[by_room]] = spare[by_room]
-    jump(sub, now, multipliers, shortfalls)
+    jump(sub, now, scratch, multipliers)
     now.intercept[:] += sub.stiffness * now.imbalance
 
 

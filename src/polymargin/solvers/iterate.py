@@ -85,13 +85,15 @@ class Iterate:
         centres, coef = self.coef()
         self.imbalance = np.ones(len(coef)) @ coef
         self.h_at_centre = self.basis.centre.kernel[centres] @ coef
-        doubtful = np.full(len(self.h), ranks is None)
+        is_other = np.full(len(self.h), ranks is None)
         if ranks is not None:
-            doubtful[centres] = True
-            doubtful[np.flatnonzero(ranks.ravel() < selection.REMOTE) // ranks.shape[1]] = True
-        rows = np.flatnonzero(doubtful)
-        exact = np.zeros((len(rows), self.h.shape[1]))
-        self.basis.add_product(centres, coef, exact, np.float64, rows)
+            is_other[np.flatnonzero(ranks.ravel() < selection.REMOTE) // ranks.shape[1]] = True
+        is_other[centres] = False
+        others = np.flatnonzero(is_other)
+        at_others = np.zeros((len(others), self.h.shape[1]))
+        self.basis.add_product(centres, coef, at_others, np.float64, others)
+        rows = np.append(centres, others)
+        exact = np.vstack([self.basis.product(coef, np.float64, centres), at_others])
         drift = np.abs(exact - self.h[rows]).max(initial=0)
         self.h[rows] = exact
         if ranks is not None and drift > _TOLERABLE_NOISE:

@@ -66,7 +66,7 @@ def choose(problem: Problem, state: Survey, n_free: int, n_others: int, seed: in
         _fill(others.sum(axis=0), n_others), _fill(others, n_others / (2 * len(others)))
     )
     entries = np.empty(state.ranks.size + 1, np.intp)
-    seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    seed = (seed * 0x9E3779B1) ** 2 % 2**61  # Nearby seeds would give related draws.
     size = _draw(problem.labels, state.ranks, problem.group_size, chances, seed, entries)
     return entries[:size].copy()
 
@@ -74,7 +74,7 @@ def choose(problem: Problem, state: Survey, n_free: int, n_others: int, seed: in
 def _fill(counts: Array, places: float) -> Array:
     """The share of each rank that gets in when `places` are given out in order."""
     left = places - (np.cumsum(counts, axis=-1) - counts)
-    return np.clip(left / np.maximum(counts, 1), 0, 1)
+    return np.minimum(np.maximum(left, 0) / np.maximum(counts, 1), 1)
 
 
 @inlined

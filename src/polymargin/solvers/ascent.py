@@ -262,7 +262,7 @@ def _extend(sub: Subproblem, now: State, before: State, scratch: Scratch, reach:
             now.intercept[up] -= reach * step * sub.shares[up] * sub.centring[term]
             now.intercept[down] += reach * step * sub.shares[down] * sub.centring[term]
             if allowed < reach:
-                work += _propagate(sub, now, scratch, term, (allowed - reach) * step)
+                work += _propagate(sub, now, scratch, np.uintp(term), (allowed - reach) * step)
     return work
 
 

@@ -20,8 +20,9 @@ _FLOAT32_TOL = 1e-5
 def solve(problem: Problem, space: Space, settings: Settings, start: Solution | None) -> Solution:
     """Solve in a space of this kind, on the rows that have weight."""
     some = Restriction(problem, space.basis, settings)
-    space = type(space)(some.problem, some.basis, settings)
-    return some.widened(_iterate(some.problem, space, settings, some.narrowed(start)))
+    return some.widened(
+        _iterate(some.problem, some.space_like(space), settings, some.narrowed(start))
+    )
 
 
 def _iterate(

@@ -11,6 +11,7 @@ from polymargin.bases.base import Basis
 from polymargin.bases.linear import LinearBasis
 from polymargin.risks import Rounding
 from polymargin.solvers.problem import Problem, Settings, Solution
+from polymargin.solvers.space import Space
 
 _MOST_COPIED_CELLS = 2**22
 
@@ -27,6 +28,9 @@ class Restriction:
             fields = "labels", "weights", "unpenalized", "term_weights"
             self.problem = replace(problem, **{f: _on(rows, getattr(problem, f)) for f in fields})
             self.basis = subset.of(basis, rows, settings.max_memory)
+
+    def space_like(self, space: Space) -> Space:
+        return type(space)(self.problem, self.basis, space.settings)
 
     def narrowed(self, start: Solution | None) -> Solution | None:
         """A solution on all rows, as a start on these."""

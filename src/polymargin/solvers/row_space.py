@@ -13,15 +13,15 @@ from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.base import Basis
 from polymargin.risks import Curvature
+from polymargin.solvers import row_leverages
 from polymargin.solvers.coarse_space import CoarseSpace
 from polymargin.solvers.entries import Entries
 from polymargin.solvers.problem import Problem, Settings, Solution
-from polymargin.solvers.space import Function, Space, inverse_root
+from polymargin.solvers.space import Function, Space
 
 _MOST_ITERATIONS = 200
 # float32 will do while its rounding changes H by less than this share of its least eigenvalue.
-_TOLERABLE_NOISE = 0.1
-_BLOCK_CELLS = 2**20
+_TOLERABLE_NOISE, _LEVERAGE_NOISE = 0.1, 5e-4
 
 
 class RowSpace(Space):
@@ -71,7 +71,8 @@ class RowSpace(Space):
             gradient = gradient._replace(h=self.values(gradient.coef))
         # The coarse space may cost a share of what recent steps' iterations did.
         work = 0.3 * self._n_iterations * entries.product_work
-        coarse = CoarseSpace(entries, self.null_space, ridge, self._dtype, work, self._max_memory)
+        allowed = self.settings.max_memory
+        coarse = CoarseSpace(entries, self.null_space, ridge, self._dtype, work, allowed)
         system = _System(entries, coarse, gradient, self.inner(gradient, gradient), self._dtype)
         amounts, free, n_iterations = system.solve(accuracy)
         self._n_iterations = np.sqrt(self._n_iterations * n_iterations)
@@ -80,26 +81,10 @@ class RowSpace(Space):
         return Function(coef, free, self.values(coef))
 
     def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
-        """By Woodbury's identity, from the factor of I + (the entries' Gram matrix)."""
-        entries, q = Entries(curvature, self.basis, self.code, negligible=1e-4), self.code.shape[1]
+        entries = Entries(curvature, self.basis, self.code, negligible=1e-4)
         self._check_factorisable(len(entries))
-        everything = np.arange(len(entries))
-        root = inverse_root(entries.gram(everything, everything) + np.eye(len(entries)))
-        nulls = root @ entries.against(self.null_space, everything)
-        null_root = inverse_root(nulls.T @ nulls + ridge * np.eye(nulls.shape[1]))
-        directions = entries.directions(everything)
-
-        def blocks(part: Array) -> Array:
-            sections = self.basis.block(part, entries.row_of(everything))[:, None] * directions.T
-            shape = len(part), q, -1
-            seen = sections.reshape(len(part) * q, len(entries)) @ root.T
-            unseen = (np.kron(self.null_space[part], np.eye(q)) - seen @ nulls) @ null_root.T
-            seen, unseen = seen.reshape(*shape[:2], len(entries)), unseen.reshape(shape)
-            prior = self.basis.diagonal[part, None, None] * np.eye(q)
-            return np.asarray(prior - seen @ seen.mT + unseen @ unseen.mT)
-
-        n_parts = min(len(rows) * q * len(entries) // _BLOCK_CELLS + 2, len(rows))
-        return np.concatenate(threads.run(blocks, np.array_split(rows, n_parts)))
+        dtype = self._dtype if entries.noise < _LEVERAGE_NOISE else np.float64
+        return row_leverages.leverages(entries, self.null_space, ridge, rows, dtype)
 
 
 class _System:

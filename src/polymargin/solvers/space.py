@@ -35,7 +35,7 @@ class Space(ABC):
     is_rounded = False  # Whether values are computed in float32.
 
     def __init__(self, problem: Problem, basis: Basis, settings: Settings) -> None:
-        self._max_memory = settings.max_memory
+        self.settings = settings
         self.basis, self.code, self.null_space = basis, problem.risk.code, problem.null_space
 
     def constant(self, free: Array | None = None) -> Function:
@@ -61,7 +61,7 @@ class Space(ABC):
 
     def _check_factorisable(self, size: int) -> None:
         remedy = "tune by cv, by a randomised criterion, or with a smaller n_basis"
-        memory.require(32 * size**2, self._max_memory, "Exact leverages", remedy)
+        memory.require(32 * size**2, self.settings.max_memory, "Exact leverages", remedy)
 
     @abstractmethod
     def _coef_of(self, start: Solution) -> Array | None: ...

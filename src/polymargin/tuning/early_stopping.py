@@ -1,6 +1,7 @@
 """Choosing when to stop a descent, by following it on every fold at once."""
 
 import math
+from dataclasses import replace
 
 from polymargin import threads
 from polymargin.solvers import quicker_space
@@ -12,7 +13,8 @@ from polymargin.tuning.task import Candidate
 
 # Scores are taken each time the steps have grown by this factor, until so many fail to gain.
 _GROWTH, _PATIENCE = 1.4, 2
-_FIRST, _SETTLED = 4, 30
+_FIRST, _SETTLED = 2, 20
+_CLEAR_LOSS = 0.02
 
 
 class EarlyStopping(Judge):
@@ -25,9 +27,8 @@ class EarlyStopping(Judge):
     def attempt(self, candidate: Candidate, best: Trial | None) -> Trial:
         task, basis = self.task, self.task.basis(candidate)
         problems = [task.problem(candidate, fold.train) for fold in self._validation.folds]
-        paths = [
-            Descent(problem, quicker_space(problem, basis, task.settings)) for problem in problems
-        ]
+        settings = replace(task.settings_for(len(problems), task.settings), certify=False)
+        paths = threads.run(lambda one: Descent(one, quicker_space(one, basis, settings)), problems)
 
         def trial_at(n_steps: int) -> Trial:
             solutions = threads.run(lambda path: path.after(n_steps), paths)
@@ -38,9 +39,11 @@ class EarlyStopping(Judge):
         while n_idle < _PATIENCE and n_steps < task.settings.max_iter:
             n_steps = min(math.ceil(_GROWTH * n_steps), task.settings.max_iter)
             trial = trial_at(n_steps)
-            n_idle += n_steps > _SETTLED  # The first steps mostly move the intercept.
+            n_idle += n_steps > _SETTLED  # Until margins reach the loss's bend, they only grow.
             if Search.gains(trial.score + self.least_gain, found.score):
                 found, n_idle = trial, 0
+            elif n_steps > _SETTLED / 2 and Search.gains(found.score, trial.score, _CLEAR_LOSS):
+                break
         return found
 
     def conclude(self, best: Trial, *, calibrate: bool) -> Outcome:

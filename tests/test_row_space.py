@@ -1,18 +1,20 @@
-"""Products with a square block of the kernel, and problems on the rows that have weight."""
+"""The parts of the smooth solvers, against dense linear algebra."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
 from sklearn.metrics.pairwise import rbf_kernel
 
 from polymargin import bases, kernels, threads
 from polymargin.bases import subset
 from polymargin.bases.gaussian import GaussianBasis
 from polymargin.bases.stored import StoredBasis
-from polymargin.risks import Multinomial
+from polymargin.risks import Multinomial, Rounding
 from polymargin.solvers import Problem, Settings, solve
+from polymargin.solvers.row_space import RowSpace
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
@@ -48,3 +50,27 @@ def test_rows_of_no_weight_get_the_margins_of_new_rows(blobs, kernel):
     nearly = solve(replace(problem, weights=weights + 1e-12), basis, settings)
     assert_allclose(found.margins, nearly.margins, atol=1e-4)
     assert solve(problem, basis, settings, found).n_iter == 1
+
+
+@pytest.mark.parametrize(("is_rounded", "error"), [(False, 2e-3), (True, 4e-3)])
+def test_leverages_by_strips_are_those_of_the_inverse_hessian(blobs, is_rounded, error):
+    X, y = blobs(3, n=450)
+    problem = Problem(Multinomial(3), y, np.ones(450), 1e-3)
+    space = RowSpace(problem, GaussianBasis(X, 0.3), Settings(1e-4, 100, 10**9))
+    space.is_rounded = is_rounded
+    margins = np.random.default_rng(0).normal(size=(450, 3))
+    curvature = problem.risk.expand(margins, y, Rounding(1.0)).curvature
+    prior = np.kron(rbf_kernel(X, gamma=0.3) + 1 / 0.5, np.eye(2))  # The ridge is the intercept's.
+    bends = block_diag(*curvature.blocks(space.code))
+    whole = np.linalg.solve(np.eye(900) + prior @ bends, prior).reshape(450, 2, 450, 2)
+    found = space.leverages(curvature, 0.5, np.arange(450))
+    assert_allclose(found, np.einsum("iaib->iab", whole), atol=error * np.median(found[:, 0, 0]))
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(0.3), kernels.Linear()])
+def test_a_long_descent_ends_at_the_optimum(blobs, kernel):
+    X, y = blobs(3, n=200)
+    problem, settings = Problem(Multinomial(3), y, np.ones(200), 0.01), Settings(1e-10, 100, 10**8)
+    basis = bases.build(kernel, X - X.mean(axis=0), 10**8)
+    found = solve(problem, basis, replace(settings, n_steps=300))
+    assert_allclose(found.margins, solve(problem, basis, settings).margins, atol=1e-3)

@@ -81,11 +81,13 @@ class Smoother:
         return posterior
 
     def _improve(self, posterior: Posterior, radius: float) -> tuple[Posterior, float]:
-        total = 0.0
+        """A few of REML's steps. With more unknowns than rows, one costs more than a pass does."""
+        is_costly = len(posterior.coef) > self.likelihood.n_cases
+        total, enough = 0.0, max(0.05, 0.02 * posterior.decrement * is_costly)
         for _ in range(3 if radius == _RADIUS else 1):
             posterior, gain = reml_step(posterior, radius)
             total += gain
-            if gain < 0.05:
+            if gain < enough:
                 break
         return posterior, total
 

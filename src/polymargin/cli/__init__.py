@@ -1,10 +1,14 @@
 """The commands and their exit codes. The work is imported late, for quick help."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -184,6 +188,18 @@ def report(
     evaluating.run(model, source, evaluating.Request(target, cv, held_out, as_json, out))
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Collecting garbage on import and at exit would take a third of a short run."""
+    atexit.register(gc.freeze)
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def main() -> None:
     """Exit with 0 on success, 1 if the data or a file is at fault, and 2 for a wrong option."""
     terminal.said.clear()
@@ -191,7 +207,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():  # Unwind, so that drafts are removed.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with warnings.catch_warnings():
+    with _rare_collections(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
         try:
             app(prog_name="polymargin")

@@ -8,7 +8,9 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array
-from polymargin.solvers import Settings, Solution, solve
+from polymargin.bases import Basis
+from polymargin.solvers import Problem, Settings, Solution, solve
+from polymargin.solvers.restriction import Restriction
 from polymargin.tuning.task import Candidate, Task
 
 _KNOTS_PER_BANDWIDTH, _MOST_KNOTS = 3, 200
@@ -78,7 +80,7 @@ class LocalTask(Task):
             neighbours = {knot: rest for knot, *rest in blend(knots, self.targets)}
             for number, knot in enumerate(knots):
                 problem = self.problem(candidate, weights * self.nearness(knot, weights))
-                fits.append(solve(problem, basis, each, fits[-1]))
+                fits.append(_solve_window(problem, basis, each, fits[-1]))
                 if number in neighbours:
                     rows, shares = neighbours[number]
                     margins[rows] += shares * fits[-1].margins[rows]
@@ -86,3 +88,14 @@ class LocalTask(Task):
             return replace(worst, margins=margins, multipliers=(), path=fits[1:], reweighting=None)
 
         return threads.run(sweep, range(len(weightings)))
+
+
+def _solve_window(
+    problem: Problem, basis: Basis, settings: Settings, start: Solution | None
+) -> Solution:
+    """The hinge's solvers would otherwise visit all the rows outside the window at every step."""
+    if problem.risk.hinges is None or problem.charges is not None:
+        return solve(problem, basis, settings, start)
+    some = Restriction(problem, basis, settings)
+    found = solve(some.problem, some.basis, settings, some.narrowed(start))
+    return some.widened(replace(found, reweighting=None))

@@ -323,6 +323,11 @@ def test_limits_are_refused_and_an_unfinished_fit_warns():
         AnovaClassifier(max_iter=1).fit(TABLE, ILL)
 
 
+def test_a_level_cannot_steer_the_terminal_through_the_summary():
+    table = TABLE.assign(sex=TABLE.sex.map({"F": "F", "M": "M\x1b[2J\n"}))
+    assert "M [2J  vs F" in repr(AnovaClassifier("sex").fit(table, ILL).summary())
+
+
 def test_names_stay_text_in_the_summary_and_plots():
     table = TABLE.rename(columns={"age": "<b>$x^^$"}).assign(
         sex=TABLE.sex.map({"F": "_<i>", "M": "$\\a$"})

@@ -291,3 +291,15 @@ def test_numbers_read_as_text_do_not_become_categories(frame):
     with pytest.raises(ValueError, match=r"'b' holds numbers as text, perhaps because of '\?'"):
         MarginClassifier().fit(X, y)
     assert MarginClassifier(alpha=0.01).fit(X.astype({"b": "category"}), y).converged_
+
+
+@pytest.mark.parametrize("n_rows", [3, 60])
+@pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_arrow, "pandas"])
+def test_few_rows_and_many_are_read_as_the_same_numbers(convert, n_rows):
+    columns = {"flag": [True, None, False], "count": [2**40, 1, None], "word": ["a", "b", "a"]}
+    columns["price"] = [None, decimal.Decimal("0.25"), decimal.Decimal("1.50")]
+    X = pl.DataFrame({name: cells * (n_rows // 3) for name, cells in columns.items()})
+    X = X.to_pandas(use_pyarrow_extension_array=True) if convert == "pandas" else convert(X)
+    table = tables.read(X, ["flag", "count", "price"])
+    expected = [[1, np.nan, 0], [2**40, 1, np.nan], [np.nan, 0.25, 1.5]]
+    assert_array_equal(list(table.values()), np.tile(expected, n_rows // 3))

@@ -10,6 +10,7 @@ import numpy as np
 from polymargin.anova.estimates import Estimate
 from polymargin.anova.model import AnovaModel
 from polymargin.anova.variables import Levels, Line, Spline, Variable
+from polymargin.labels import printable
 
 _MOST_LEVELS = 20
 Table = dict[str, list[Any]]
@@ -39,7 +40,9 @@ class Summary:
                 pad = str.ljust if _is_text(values) else str.rjust
                 columns.append([pad(cell, max(map(len, cells))) for cell in cells])
             parts.append(["  ".join(line).rstrip() for line in zip(*columns, strict=True)])
-        return "\n\n".join("\n".join(lines) for lines in [*parts, self.notes] if lines)
+        return "\n\n".join(
+            "\n".join(lines) for lines in [*parts, list(map(printable, self.notes))] if lines
+        )
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Any, sides: list[str]) -> str:
@@ -67,7 +70,7 @@ def _is_text(values: list[Any]) -> bool:
 
 def _show(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return printable(value)
     return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e5 else f"{value:.3g}"
 
 

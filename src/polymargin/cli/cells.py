@@ -1,6 +1,5 @@
-"""What a column's text means: numbers, categories, dates or identifiers."""
+"""What a column's text means: numbers, categories or dates."""
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polymargin.arrays import Array
-from polymargin.tables import MOST_LEVELS, value_of
+from polymargin.tables import value_of
 
 _TRUTH = "false", "true"
 # Among numbers these can mean nothing else. Among words they might, as Na does.
@@ -23,16 +22,6 @@ _NUMBER_LIKE = r"^[^\pL\pN_<>]*\p{Nd}[\p{Nd}.,'’\pZ]*([eE][-+]?\d+)?\pZ*(%|€
 _DATE = (
     r"^(\d{1,4}(-\d\d?-|/\d\d?/|\.\d\d?\.)(\d\d?|\d{4})($|[ T])"
     r"|(\d\d?\.?[- ]\pL{3,9}\.?|\pL{3,9}\.? \d\d?,)[- ]\d{2,4}($| ))"
-)
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(p?id|uid|p?idnum|u?subjid|mrn))|.*[a-z]I[dD]")
-_ID_SUFFIX = r"[\W_]*(id|no|nr|num|number|code|key)"
-_PERSON_NAME = re.compile(
-    rf"(?i)(patient|subject|participant|person|individual|customer|user|donor|animal)({_ID_SUFFIX})?"
-    r"[\W_]*|(case|sample|record|study)id|seqn|u?subjid|mrn"
-)
-_COUNTER_NAME = re.compile(
-    r"(?i)(.*[\W_])?(index|no|nr|num|number|row|key|code|subject|patient|record|case|sample)"
-    r"|column 1|unnamed: 0|__index_level_0__|(?-i:[A-Z]+ID)"
 )
 _FIRST_FEW = 1000
 
@@ -68,14 +57,14 @@ class Cells:
 
     @property
     def is_present(self) -> Array:
-        if self._plain is not None:
-            return np.asarray(~np.isnan(self._plain))
+        if self.plain is not None:
+            return np.asarray(~np.isnan(self.plain))
         return _flags(self.text.is_valid())
 
     def is_empty(self) -> bool:
-        if self._plain is not None:
+        if self.plain is not None:
             return not self.is_present.any()
-        return not len(self._no_gaps(self._counts[0]).drop_null())
+        return not len(self._no_gaps(self.tally[0]).drop_null())
 
     def categories(self, known: Iterable[str | None] = ()) -> Array:
         """The cells, with one spelling for what Unicode can write in several ways.
@@ -99,8 +88,8 @@ class Cells:
 
     def numbers(self, decimal: str | None) -> Array:
         """NaN for a missing cell, and infinity for one that is no number with this decimal mark."""
-        if self._plain is not None and (decimal in (".", None) or not self.has(".")):
-            return self._plain
+        if self.plain is not None and (decimal in (".", None) or not self.has(".")):
+            return self.plain
         values = _parsed(self._written, decimal)
         if self.numeric is not None:
             values = np.where(np.isnan(self.numeric), values, self.numeric)
@@ -108,7 +97,7 @@ class Cells:
 
     def has(self, mark: str) -> bool:
         """Whether any number that is written as text has this mark."""
-        if _is_number(self.stored) or (mark == "," and self._plain is not None):
+        if _is_number(self.stored) or (mark == "," and self.plain is not None):
             return False
         parts = self._first_few_then_all()
         return any(pc.match_substring(part._written, mark).true_count for part in parts)
@@ -122,9 +111,9 @@ class Cells:
 
     def is_text(self) -> bool:
         """Whether the cells are mostly not numbers. A stray word makes no categories."""
-        if self._plain is not None:
+        if self.plain is not None:
             return False
-        distinct, counts = self._counts
+        distinct, counts = self.tally
         is_word = _flags(self._no_gaps(distinct).is_valid())
         if not (is_word & ~_flags(_is_in(pc.ascii_lower(distinct), _TRUTH))).any():
             return False
@@ -136,48 +125,19 @@ class Cells:
 
     def is_dates(self) -> bool:
         """Whether the cells are mostly dates. As categories, they say nothing of a new day."""
-        if self._plain is not None:
+        if self.plain is not None:
             return False
-        distinct, counts = self._counts
+        distinct, counts = self.tally
         return bool(2 * counts[_matches(distinct, _DATE)].sum() > counts.sum())
 
-    def is_identifier(self, name: str) -> bool:
-        """Whether the column seems to name or count the rows, and so can only leak or mislead."""
-        if self.n_named(name):
-            return True
-        if self.is_text():
-            counts = self._counts[1]
-            most = min(max(counts.sum() / 2, 20), MOST_LEVELS - 1)
-            return bool(len(counts) > most or len(counts) == counts.sum() > 9)
-        if self._plain is None or not self._is_whole():
-            return False
-        if len(values := self._plain[~np.isnan(self._plain)]) < 10:
-            return False
-        is_dense = np.ptp(values) < (1.25 if len(values) > 20 else 1) * len(values)
-        is_likely = is_dense or _ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
-        return bool(is_likely) and len(pc.unique(values)) == len(values)
-
-    def n_named(self, name: str) -> int:
-        """How many people or things the column names, or 0 if it seems to do something else.
-
-        A `site_id` with a few values is a category, but a `patient` with as few is not.
-        """
-        most = 5 if _PERSON_NAME.fullmatch(name) else 20 if _ID_NAME.fullmatch(name) else None
-        if most is None or not self._is_whole():
-            return 0
-        return size if (size := len(self._counts[1])) > most else 0
-
-    def _is_whole(self) -> bool:
-        """Whether the column is anything but plain numbers with fractions."""
-        return self._plain is None or not (self._plain % 1 > 0).any()
-
     @cached_property
-    def _counts(self) -> tuple[Any, Array]:
+    def tally(self) -> tuple[Any, Array]:
+        """The distinct texts, and how often each occurs."""
         found = self.text.drop_null().value_counts()
         return found.field("values"), found.field("counts").to_numpy()
 
     @cached_property
-    def _plain(self) -> Array | None:
+    def plain(self) -> Array | None:
         """The numbers, if every cell is missing or is written as a program writes a number."""
         if _is_number(self.stored):
             # By way of text, a float32 is the 0.1 that was meant, and not 0.100000001.

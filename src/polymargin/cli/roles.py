@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from polymargin.anova import formula as formulas
 from polymargin.arrays import Array
 from polymargin.cli import terminal
+from polymargin.cli.identifiers import is_identifier, n_named
 from polymargin.cli.sheets import Sheet, is_blank
 from polymargin.tables import listing, value_of
 
@@ -115,7 +116,7 @@ def features(sheet: Sheet, roles: Roles, wishes: Wishes, formula: str | None) ->
             lambda name: name not in vouched and sheet[name].is_dates()
         ),
         "as identifiers (--keep uses one)": (
-            lambda name: name not in vouched and sheet[name].is_identifier(name)
+            lambda name: name not in vouched and is_identifier(name, sheet[name])
         ),
     }
     for reason, test in tests.items():
@@ -133,7 +134,7 @@ def implied_group(sheet: Sheet, roles: Roles, wishes: Wishes, n_classes: int) ->
     One with hardly more values than there are classes may be the label's own code.
     """
     aside, names = roles.names + wishes.vouched, Counter(sheet.names)
-    sizes = {n: sheet[n].n_named(n) for n in names if n not in aside and names[n] == 1}
+    sizes = {n: n_named(n, sheet[n]) for n in names if n not in aside and names[n] == 1}
     repeating = [n for n, size in sizes.items() if 2 * n_classes < size < sheet[n].is_present.sum()]
     if (name := max(repeating, key=sizes.__getitem__, default=None)) is not None:
         terminal.say(

@@ -184,8 +184,7 @@ def _floats(frame: Any, keys: list[Any]) -> Array:
         return np.empty(0)
     if not frame.implementation.is_pandas():
         if len(frame) <= _HANDFUL:
-            rows = frame.rows(named=True)
-            return np.array([[row[key] for row in rows] for key in keys], np.float64)
+            return np.array(frame[:, keys].rows(), np.float64).T
         return np.asarray(frame.select(nw.col(*keys).cast(nw.Float64)).to_numpy().T)
     native = frame.to_native()  # Narwhals would go through its columns one at a time.
     native = native if len(keys) == native.shape[1] else native[keys]

@@ -68,6 +68,6 @@ def _is_far(values: Array, shares: Array) -> Array:
 
     low, middle, high = quantiles(values, ~np.isnan(values), [0.25, 0.5, 0.75])
     distances = np.abs(values - middle)
-    # Where most cells are equal, the others' usual distance from them stands in for the range.
-    reach = high - low or quantiles(distances, distances > 0, [0.5])[0]
+    # Where most cells are equal, the distance that holds all but a few others stands in.
+    reach = high - low or quantiles(distances, distances > 0, [1 - _FEW])[0]
     return np.asarray(distances > _FAR * reach)

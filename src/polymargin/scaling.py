@@ -108,9 +108,8 @@ class Scaling:
     def resistant(self, X: Matrix, weights: Array, is_number: Array) -> "tuple[Scaling, Array]":
         """This, measured without the gross outliers that would squash their columns; and the rows'
         weights, with none for those."""
-        if self.is_sparse:
-            return self, weights
-        X = dense(X if self.columns is None else X[:, self.columns])
+        X = X if self.columns is None else X[:, self.columns]
+        X = X if self.is_sparse else dense(X)
         if not (bulks := list(outliers.find(X, weights, self.mean, self.factor * is_number))):
             return self, weights
         mean, factor, kept = self.mean.copy(), self.factor.copy(), weights.copy()
@@ -118,7 +117,8 @@ class Scaling:
             mean[bulk.column], factor[bulk.column] = bulk.mean, 1 / bulk.spread
             kept[bulk.is_outlier] = 0
         tamed = tuple(bulk.column for bulk in bulks)
-        scaling = replace(self, mean=mean, centre=mean, factor=factor, tamed=tamed)
+        centre = self.centre if self.is_sparse else mean
+        scaling = replace(self, mean=mean, centre=centre, factor=factor, tamed=tamed)
         return scaling, kept if kept.any() else weights
 
     @property
@@ -138,6 +138,9 @@ class Scaling:
             scaled = scale_columns(sparse.csr_array(X), self.factor)
             missing = np.isnan(scaled.data)
             scaled.data[missing] = (self.mean * self.factor)[scaled.indices[missing]]
+            if self.tamed:
+                cells = np.isin(scaled.indices, self.tamed)
+                scaled.data[cells] = _tamed(scaled.data[cells])
             return scaled
         X = dense(X)
         scaled = X if overwrite and X.flags.c_contiguous else np.empty(X.shape)
@@ -149,8 +152,7 @@ class Scaling:
             if (is_missing := np.isnan(part)).any():
                 np.copyto(part, (self.mean - self.centre) * self.factor, where=is_missing)
             for column in self.tamed:
-                sizes = np.maximum(np.abs(part[:, column]) / _KNEE, 1)
-                part[:, column] = np.clip(part[:, column], -_KNEE, _KNEE) * (1 + np.log(sizes))
+                part[:, column] = _tamed(part[:, column])
 
         threads.run(fill, row_blocks(X))
         return scaled.sum(axis=1, keepdims=True) if self.is_summed else scaled
@@ -169,13 +171,22 @@ class Fences:
 
     @classmethod
     def learn(
-        cls, X: Matrix, weights: Array, is_number: Array, moments: Moments | None
+        cls,
+        X: Matrix,
+        weights: Array,
+        is_number: Array,
+        moments: Moments | None,
+        targets: Array | None = None,
     ) -> "Fences | None":
-        """None if no column has gross outliers. `moments` are as in `Scaling.learn`."""
+        """None if no column has gross outliers. `moments` are as in `Scaling.learn`.
+
+        A far cell whose regression target is far too may well lie on the line, and is let be.
+        """
         plain = Scaling.learn(X, weights, None, standardize=True, centre=True, moments=moments)
         low, high = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
         for bulk in outliers.find(X, weights, plain.mean, plain.factor * is_number):
-            low[bulk.column], high[bulk.column] = bulk.limits
+            if targets is None or np.ptp(targets) <= 3 * np.ptp(targets[~bulk.is_outlier]):
+                low[bulk.column], high[bulk.column] = bulk.limits
         return cls(low, high) if np.isfinite(low).any() else None
 
     def apply(self, X: Matrix) -> Matrix:
@@ -196,6 +207,11 @@ def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
     blocks = [scaling.apply(X) for scaling in scalings]
     is_sparse = any(scaling.is_sparse for scaling in scalings)
     return sparse.hstack(blocks, format="csr") if is_sparse else np.hstack(blocks)
+
+
+def _tamed(values: Array) -> Array:
+    excess = np.maximum(np.abs(values) / _KNEE, 1)
+    return np.asarray(np.clip(values, -_KNEE, _KNEE) * (1 + np.log(excess)))
 
 
 def _sparse_moments(X: Matrix, weights: Array) -> tuple[Array, Array]:

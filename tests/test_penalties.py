@@ -26,7 +26,7 @@ from polymargin import (
     regularization_path,
     save,
 )
-from polymargin.solvers.proximal import restricted, spectral, sweeps
+from polymargin.solvers.proximal import modelling, spectral, sweeps
 
 LINEAR = {"kernel": "linear", "standardize": False}
 FORMS = "weston_watkins", "crammer_singer", "angle", "reinforced", "lee_lin_wahba"
@@ -75,7 +75,7 @@ def classifier(loss, form, **options):
 @pytest.fixture(params=["matrix", "columns"])
 def either_hessian(request, monkeypatch):
     if request.param == "columns":
-        monkeypatch.setattr(restricted, "_MOST_UNKNOWNS", 0)
+        monkeypatch.setattr(modelling, "_MOST_UNKNOWNS", 0)
 
 
 def check_optimum(k, loss, form, penalty, charge):
@@ -393,8 +393,7 @@ def test_whole_products_on_sparse_columns_reach_the_dense_optimum(penalty, monke
     y = np.argmax(X[:, :40] @ rng.normal(size=(40, 4)) + rng.gumbel(size=(2500, 4)), axis=1)
     model = LikelihoodClassifier(kernel="linear", penalty=penalty, alpha=0.01, tol=1e-7)
     expected, steps = clone(model).fit(X, y), []
-    monkeypatch.setattr(restricted, "_MANY_CELLS", 0)
-    monkeypatch.setattr(restricted, "_MOST_UNKNOWNS", 0)
+    monkeypatch.setattr(modelling, "_MOST_UNKNOWNS", 0)
     monkeypatch.setattr(spectral, "shrink", lambda *given: steps.append(1) or sweeps.shrink(*given))
     model.fit(sparse.csr_array(X), y)
     assert steps

@@ -60,7 +60,7 @@ def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
 
 def squared_norms(matrix: Matrix) -> Array:
     """Of the rows."""
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         matrix = matrix.tocsr()
         squares = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
         return np.asarray(squares @ np.ones(matrix.shape[1]))
@@ -77,6 +77,15 @@ def squared_distances(first: Matrix, second: Matrix) -> Array:
         squares = np.nan_to_num(scale - 2 * dense(first @ second.T), copy=False, nan=np.inf)
         squares[squares < 1e-14 * np.minimum(scale, 1e300)] = 0
     return np.asarray(squares)
+
+
+def as_run(positions: Array) -> Array | slice:
+    """Ascending positions as a slice, if they are evenly spaced, so that they index a view."""
+    if len(positions) < 2:
+        return positions
+    steps = positions[1:] - positions[:-1]
+    is_even = steps[0] > 0 and (steps == steps[0]).all()
+    return slice(positions[0], positions[-1] + 1, steps[0]) if is_even else positions
 
 
 def run_starts(values: Array) -> Array:

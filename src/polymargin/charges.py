@@ -12,6 +12,7 @@ import numpy as np
 
 from polymargin import binding, penalties, stakes, tables
 from polymargin.arrays import Array, run_starts, squared_norms
+from polymargin.compiling import compiled
 from polymargin.risks import Multinomial, Risk
 
 
@@ -31,6 +32,7 @@ class Charges:
     coordinates: Array
     is_zero_sum: bool  # Whether each line must sum to zero.
     ridge_unit: float  # ‖h‖² over the sum of squared coefficients.
+    has_wide_groups: bool = False  # Whether a group may have several columns.
 
     @classmethod
     def of(
@@ -54,14 +56,15 @@ class Charges:
             if (factors != factors[firsts][owners]).any():
                 raise ValueError("The columns of one group must have the same penalty factor.")
         # One coefficient is a group already.
-        is_grouped &= risk.n_margins > 1 or owners.max() + 1 < len(owners)
+        is_wide = bool(owners.max() + 1 < len(owners))
+        is_grouped &= risk.n_margins > 1 or is_wide
         owners = owners if is_grouped else np.arange(len(owners))
         k, ratio = risk.n_margins, risk.norm_ratio
         if is_grouped or penalty.on == "simplex" or ratio == 1:
             code = risk.code * np.sqrt(ratio)
             if not (is_grouped or ratio == 1 or isinstance(penalty, penalties.L2)):
                 code = code[np.argsort(np.argsort(classes))]
-            return cls(penalty, owners, factors, is_grouped, code, False, 1.0)
+            return cls(penalty, owners, factors, is_grouped, code, False, 1.0, is_wide)
         # The multinomial ignores a common shift, and so its lasso is glmnet's.
         return cls(
             penalty, owners, factors, False, np.eye(k), not isinstance(risk, Multinomial), 1 / ratio
@@ -78,15 +81,23 @@ class Charges:
 
     def on(self, columns: Array, n_free: int) -> "Charges":
         """On these columns, which come in whole groups, and then some that are unpenalised."""
-        owners = np.append(self.owners[columns], len(self.owners) + np.arange(n_free))
-        return replace(
-            self, owners=owners, factors=np.append(self.factors[columns], np.zeros(n_free))
-        )
+        owners = np.concatenate([self.owners[columns], len(self.owners) + np.arange(n_free)])
+        factors = np.concatenate([self.factors[columns], np.zeros(n_free)])
+        return replace(self, owners=owners, factors=factors)
 
     @property
     def power(self) -> float:
         """The alpha of the lasso that a penalty starts from grows as this power of its own."""
         return float(np.log2(self.penalty.lasso_alpha(2.0) / self.penalty.lasso_alpha(1.0)))
+
+    @cached_property
+    def first_slope(self) -> float:
+        """The penalty's at zero, for an alpha of 1."""
+        return float(self.penalty.slope(np.zeros(1), np.ones(1))[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.first_slope > 0
 
     @cached_property
     def order(self) -> Array:
@@ -96,7 +107,7 @@ class Charges:
     @cached_property
     def starts(self) -> Array:
         """Of the runs of columns in one group."""
-        return run_starts(self.owners)
+        return run_starts(self.owners) if self.has_wide_groups else np.arange(len(self.owners) + 1)
 
     @cached_property
     def _counts(self) -> Array:
@@ -106,11 +117,8 @@ class Charges:
     @cached_property
     def rates(self) -> Array:
         """What multiplies alpha, as a column."""
-        return np.asarray(self.factors[:, None] * np.sqrt(self._counts))
-
-    @cached_property
-    def _has_wide_groups(self) -> bool:
-        return self.is_grouped and not np.diff(np.sort(self.owners)).all()
+        factors = self.factors[:, None]
+        return np.asarray(factors * np.sqrt(self._counts) if self.has_wide_groups else factors)
 
     def sizes(self, coef: Array) -> Array:
         """By coefficient or, if grouped, the group's on each of its lines."""
@@ -119,7 +127,7 @@ class Charges:
         return np.sqrt(self._group_sums(squared_norms(coef)))[:, None]
 
     def total(self, by_size: Array) -> float:
-        return float((by_size / self._counts if self._has_wide_groups else by_size).sum())
+        return float((by_size / self._counts if self.has_wide_groups else by_size).sum())
 
     def value(self, coef: Array, alpha: float) -> float:
         value = self.total(self.penalty.value(self.sizes(coef), alpha * self.rates))
@@ -148,11 +156,7 @@ class Charges:
 
     def rise(self, tangent: Tangent, before: Array, after: Array) -> float:
         """Of a tangent, between two sets of coefficients."""
-        growth = self.sizes(after) - self.sizes(before)
-        kinks = np.where(growth != 0, tangent.kink[:, : growth.shape[1]], 0) * growth
-        return (
-            self.total(kinks) + float(np.vdot(tangent.ridge * (after + before), after - before)) / 2
-        )
+        return _rise(self.starts, self.is_grouped, *tangent, before, after)
 
     def derivative(self, coef: Array, step: Array, alpha: float) -> float:
         """Along a step, for a penalty without kinks."""
@@ -163,21 +167,18 @@ class Charges:
         """By column: the least kink that would hold its group at zero."""
         if self.is_zero_sum:
             return np.asarray(np.ptp(gradient, axis=1) / 2)
-        return np.asarray(self.sizes(gradient).max(axis=1))
+        sizes = self.sizes(gradient)
+        return np.asarray(sizes[:, 0] if sizes.shape[1] == 1 else sizes.max(axis=1))
 
     def violations(self, coef: Array, gradient: Array, tangent: Tangent) -> Array:
         """By column: how far the loss's gradient is from balancing the penalty's."""
-        sizes, push = self.sizes(coef), gradient + tangent.ridge * coef
-        kink, is_zero = tangent.kink[:, : sizes.shape[1]], sizes == 0
-        push += np.where(is_zero, 0, kink) * (coef / (sizes + is_zero))
-        leeway = np.where(is_zero, kink, 0)
-        if self.is_zero_sum:
-            return np.maximum((push - leeway).max(axis=1) - (push + leeway).min(axis=1), 0) / 2
-        return np.asarray((self.sizes(push) - leeway).max(axis=1, initial=0))
+        out, shape = np.empty(len(coef)), (self.starts, self.is_grouped, self.is_zero_sum)
+        _find_violations(*shape, *tangent, coef, gradient, out)
+        return out
 
     def whole_groups(self, is_chosen: Array) -> Array:
         """With the rest of each chosen column's group."""
-        return np.isin(self.owners, self.owners[is_chosen]) if self._has_wide_groups else is_chosen
+        return np.isin(self.owners, self.owners[is_chosen]) if self.has_wide_groups else is_chosen
 
     def stopped(self, start: Array, end: Array, is_free: Array | None = None) -> Array:
         """`end`, with zeros where the way from `start` begins at zero or crosses it."""
@@ -195,8 +196,14 @@ class Charges:
             free -= free.mean(axis=1, keepdims=True)
         return own, free
 
+    def group_maxima(self, by_column: Array) -> Array:
+        """By column, for columns in the order of their groups."""
+        if not self.has_wide_groups:
+            return by_column
+        return np.repeat(np.maximum.reduceat(by_column, self.starts[:-1]), np.diff(self.starts))
+
     def _group_sums(self, by_column: Array) -> Array:
-        if not self._has_wide_groups:
+        if not self.has_wide_groups:
             return by_column
         return np.bincount(self.owners, by_column)[self.owners]
 
@@ -207,6 +214,59 @@ class Charges:
         is_set = coef != 0
         means = coef.sum(axis=1) / np.maximum(is_set.sum(axis=1), 1)
         return np.asarray(coef - is_set * means[:, None])
+
+
+@compiled
+def _rise(
+    starts: Array, is_grouped: bool, kink: Array, ridge: Array, before: Array, after: Array
+) -> float:
+    rise = 0.0
+    for group in range(len(starts) - 1):
+        old_squares = new_squares = growth = 0.0
+        for j in range(starts[group], starts[group + 1]):
+            for c in range(before.shape[1]):
+                old, new = before[j, c], after[j, c]
+                old_squares, new_squares = old_squares + old * old, new_squares + new * new
+                growth += (new - old) * (new + old)
+                rise += ridge[j, c] * (new - old) * (new + old) / 2
+                if new != old and not is_grouped:  # A kink may be infinite.
+                    rise += kink[j, c] * (abs(new) - abs(old))
+        if growth and is_grouped:
+            rise += kink[starts[group], 0] * growth / (np.sqrt(old_squares) + np.sqrt(new_squares))
+    return rise
+
+
+@compiled
+def _find_violations(
+    starts: Array,
+    is_grouped: bool,
+    is_zero_sum: bool,
+    kink: Array,
+    ridge: Array,
+    coef: Array,
+    gradient: Array,
+    out: Array,
+) -> None:
+    for group in range(len(starts) - 1):
+        first, last, q, squares = starts[group], starts[group + 1], coef.shape[1], 0.0
+        for j in range(first, last):
+            for c in range(q):
+                squares += coef[j, c] ** 2
+        # A coefficient's push may lie anywhere within its leeway: its kink, if it is at zero.
+        norm, pushes, highest, lowest = np.sqrt(squares), 0.0, -np.inf, np.inf
+        for j in range(first, last):
+            for c in range(q):
+                size = norm if is_grouped else abs(coef[j, c])
+                bend, leeway = (kink[j, c] / size, 0.0) if size else (0.0, kink[j, c])
+                push = gradient[j, c] + (ridge[j, c] + bend) * coef[j, c]
+                pushes += push**2
+                highest, lowest = max(highest, push - leeway), min(lowest, push + leeway)
+        if is_grouped:
+            worst = np.sqrt(pushes) - (0.0 if norm else kink[first, 0])
+        else:
+            worst = (highest - lowest) / 2 if is_zero_sum else max(highest, -lowest)
+        for j in range(first, last):
+            out[j] = 0.0 if worst < 0 else worst
 
 
 def _positions(chosen: Any, columns: tables.Columns) -> list[int]:

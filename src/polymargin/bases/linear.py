@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, final
 
 import numpy as np
@@ -13,7 +13,7 @@ from polymargin.arrays import Array, Matrix, dense, squared_norms
 from polymargin.bases.base import FLOAT32_EPSILON, Basis
 from polymargin.bases.sparse_products import Compressed
 
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS, _FEW_CELLS = 2**20, 2**16
 
 
 def of(X: Matrix) -> "LinearBasis":
@@ -40,10 +40,6 @@ class LinearBasis(Basis):
         """X′ @ coef."""
 
     @abstractmethod
-    def take(self, columns: Array) -> Matrix:
-        """X[:, columns]; in CSC form, if it is sparse."""
-
-    @abstractmethod
     def matrix(self) -> Array:
         """X @ X′."""
 
@@ -57,12 +53,14 @@ class LinearBasis(Basis):
         return np.where(spreads > 0, spreads, 1.0)
 
     @cached_property
-    def _suits_float32(self) -> bool:
+    def rough_dtype(self) -> Any:
+        """float32, unless the columns' squares would leave its range."""
         is_safe = self.spreads.min() > 1e-12 and self.spreads.max() < 1e12
-        return bool(self.X.size >= _BLOCK_CELLS and is_safe)
+        return np.float32 if is_safe else np.float64
 
-    def _is_whole(self, columns: Array) -> bool:
-        return bool(len(columns) == self.X.shape[1] and (np.diff(columns) > 0).all())
+    def _precision(self, least: Any) -> Any:
+        is_worthwhile = least == np.float32 and self.X.size >= _FEW_CELLS
+        return self.rough_dtype if is_worthwhile else np.float64
 
     def features(self, rows: Array) -> Array:
         return dense(self.X[rows])
@@ -94,12 +92,11 @@ class DenseBasis(LinearBasis):
 
     def rmatvec(self, coef: Array, dtype: Any = np.float64) -> Array:
         """For a large, wide X, float32 halves what is read."""
-        if dtype == np.float64 or self.X.shape[1] < len(self.X) or not self._suits_float32:
-            return np.sum(self._map(lambda rows: self.X[rows].T @ coef[rows]), axis=0)
-        scale = np.abs(coef).max() or 1.0
-        small, out = (coef / scale).astype(dtype), np.empty((coef.shape[1], self.X.shape[1]), dtype)
-        threads.run(lambda part: np.matmul(small.T, part[1], out=out[:, part[0]]), self._rough)
-        return np.multiply(out, scale, dtype=np.float64).T
+        if self.X.shape[1] < len(self.X) or self._precision(dtype) == np.float64:
+            return reduce(np.add, self._map(lambda rows: coef[rows].T @ self.X[rows])).T
+        rough, out = coef.T.astype(dtype), np.empty((coef.shape[1], self.X.shape[1]), dtype)
+        threads.run(lambda part: np.matmul(rough, part[1], out=out[:, part[0]]), self._rough)
+        return out.T
 
     @cached_property
     def _rough(self) -> list[tuple[slice, Array]]:
@@ -109,9 +106,6 @@ class DenseBasis(LinearBasis):
 
     def _column_squares(self) -> Array:
         return np.sum(self._map(lambda rows: squared_norms(self.X[rows].T)), axis=0)
-
-    def take(self, columns: Array) -> Array:
-        return self.X if self._is_whole(columns) else self.X.take(columns, axis=1)
 
     def matrix(self) -> Array:
         halves = np.array_split(self.X, 2, axis=1)
@@ -134,28 +128,25 @@ class SparseBasis(LinearBasis):
         self.entry_work *= 20  # Matching two rows' cells is that much slower than multiplying.
 
     @cached_property
-    def _by_column(self) -> Matrix:
+    def by_column(self) -> Matrix:
         return self.X.tocsc()
 
     @cached_property
     def _rows(self) -> Compressed:
-        return Compressed(self.X)
+        return Compressed.of(self.X)
 
     @cached_property
-    def _columns(self) -> Compressed:
-        return Compressed(self._by_column)
+    def columns(self) -> Compressed:
+        return Compressed.of(self.by_column)
 
     def matvec(self, weights: Array, dtype: Any = np.float64) -> Array:
-        return self._rows.times(weights, dtype if self._suits_float32 else np.float64)
+        return self._rows.times(weights, self._precision(dtype))
 
     def rmatvec(self, coef: Array, dtype: Any = np.float64) -> Array:
-        return self._columns.times(coef, dtype if self._suits_float32 else np.float64)
+        return self.columns.times(coef, self._precision(dtype))
 
     def _column_squares(self) -> Array:
-        return squared_norms(self._by_column.T)
-
-    def take(self, columns: Array) -> Matrix:
-        return self._by_column if self._is_whole(columns) else self._by_column[:, columns]
+        return squared_norms(self.by_column.T)
 
     def matrix(self) -> Array:
         return dense(self.X @ self.X.T)

@@ -1,10 +1,12 @@
-"""A compressed sparse matrix times a few dense columns, on all threads.
+"""Some or all lines of a compressed sparse matrix times a few dense columns, on all threads.
 
-Each line of the result gathers from the dense side, which is cut into strips one cache line wide,
-so a stored cell costs one load. A transposed product takes the other compressed form, and so needs
-no partial sums.
+The dense side is cut into strips one cache line wide, so a stored cell costs one load. Each thread
+writes lines of the result that are its own, so there are no partial sums.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,62 +18,126 @@ from polymargin.bases.simd import LINE_BYTES, add_scaled, load_line, store
 from polymargin.compiling import compiled, reordered
 
 _TASK_CELLS = 2**19
+_MOST_SPANS = 8
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A matrix's stored cells, and what has been made of them."""
+
+    matrix: Matrix
+    _values: dict[Any, Array] = field(default_factory=dict)
+
+    @cached_property
+    def indices(self) -> Array:
+        return np.asarray(self.matrix.indices.astype(np.int32, copy=False).view(np.uint32))
+
+    @property
+    def length(self) -> int:
+        """Of a line."""
+        return int(self.matrix.shape[self.matrix.format == "csr"])
+
+    def values(self, dtype: Any, *, squared: bool = False) -> Array:
+        if (key := (np.dtype(dtype), squared)) not in self._values:
+            values = self.matrix.data.astype(dtype, copy=False)
+            self._values[key] = values**2 if squared else values
+        return self._values[key]
+
+    @cached_property
+    def cuts(self) -> Array:
+        """Where each line's sorted cells cross into each of a few equal spans of the indices."""
+        starts = self.matrix.indptr.astype(np.int64)
+        count = min(threads.count(), self.matrix.nnz // _TASK_CELLS + 1, _MOST_SPANS)
+        cuts = [starts[:-1]]
+        for span in range(1, count):
+            before = np.flatnonzero(self.indices < self.length * span // count)
+            cuts.append(starts[:-1] + np.diff(np.searchsorted(before, starts)))
+        return np.array([*cuts, starts[1:]])
 
 
 class Compressed:
-    """The lines of a CSR matrix, or the columns of a CSC one."""
+    """Lines of a CSR matrix, or columns of a CSC one."""
 
-    def __init__(self, matrix: Matrix) -> None:
-        self._starts = matrix.indptr.astype(np.int64)
-        self._indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-        self._cells = {8: matrix.data}
-        marks = np.searchsorted(self._starts[:-1], np.arange(0, matrix.nnz + 1, _TASK_CELLS))
-        marks = np.union1d(marks, [len(self._starts) - 1])
+    def __init__(self, cells: _Cells, lines: Array | slice) -> None:
+        self._cells, self._lines, starts = cells, lines, cells.matrix.indptr.astype(np.int64)
+        self._starts, self._ends = starts[:-1][lines], starts[1:][lines]
+        totals = np.cumsum(self._ends - self._starts)
+        self.size = int(totals[-1]) if len(totals) else 0
+        marks = np.searchsorted(totals, np.arange(0, self.size + 1, _TASK_CELLS))
+        marks = np.union1d(marks, [len(totals)])
         self._parts = list(map(slice, marks[:-1], marks[1:]))
 
-    def times(self, dense: Array, dtype: Any = np.float64) -> Array:
-        itemsize, (length, width) = np.dtype(dtype).itemsize, dense.shape
-        if itemsize not in self._cells:
-            self._cells[itemsize] = self._cells[8].astype(dtype)
-        lanes = 1 if width == 1 else LINE_BYTES // itemsize
-        strip = aligned_empty(length * lanes, dtype).reshape(length, lanes)
-        sums = aligned_empty((len(self._starts) - 1) * lanes, dtype).reshape(-1, lanes)
-        out, loop = np.empty((len(sums), width), dtype), _by_one if width == 1 else _by_strip
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Compressed":
+        return cls(_Cells(matrix), slice(None))
 
-        def multiply(lines: slice) -> None:
-            sums[lines] = 0
-            loop(
-                self._starts[lines.start :],
-                self._indices,
-                self._cells[itemsize],
-                strip,
-                sums[lines],
-            )
+    def some(self, lines: Array) -> "Compressed":
+        """These lines of the whole matrix, without a copy."""
+        return Compressed(self._cells, lines)
 
-        for first in range(0, width, lanes):
-            count = min(lanes, width - first)
-            strip[:, :count], strip[:, count:] = dense[:, first : first + count], 0
-            threads.run(multiply, self._parts)
-            out[:, first : first + count] = sums[:, :count]
-        return out
+    def times(self, dense: Array, dtype: Any = np.float64, *, squared: bool = False) -> Array:
+        """Each line's products with the dense columns."""
+        cells = self._cells.indices, self._cells.values(dtype, squared=squared)
+        loop = _gather_one if dense.shape[1] == 1 else _gather_strip
+
+        def gather(strip: Array, sums: Array) -> None:
+            def task(part: slice) -> None:
+                loop(self._starts[part], self._ends[part], *cells, strip, sums[part])
+
+            threads.run(task, self._parts)
+
+        return _by_strips(gather, dense, len(self._starts), dtype)
+
+    def combined(self, dense: Array, dtype: Any = np.float64) -> Array:
+        """The sums of the lines, each weighted by its line of the dense columns."""
+        cells, cuts = (self._cells.indices, self._cells.values(dtype)), self._cuts
+        loop = _scatter_one if dense.shape[1] == 1 else _scatter_strip
+
+        def scatter(strip: Array, sums: Array) -> None:
+            def task(span: int) -> None:
+                loop(cuts[span], cuts[span + 1], *cells, strip, sums)
+
+            threads.run(task, range(len(cuts) - 1))
+
+        return _by_strips(scatter, dense, self._cells.length, dtype)
+
+    @cached_property
+    def _cuts(self) -> Array:
+        return np.ascontiguousarray(self._cells.cuts[:, self._lines])
+
+
+def _by_strips(add: Callable[[Array, Array], None], dense: Array, n_sums: int, dtype: Any) -> Array:
+    length, width = dense.shape
+    lanes = 1 if width == 1 else LINE_BYTES // np.dtype(dtype).itemsize
+    strip, sums = (aligned_empty(n * lanes, dtype).reshape(n, lanes) for n in (length, n_sums))
+    out = np.empty((n_sums, width), dtype)
+    for first in range(0, width, lanes):
+        count = min(lanes, width - first)
+        strip[:, :count], strip[:, count:], sums[:] = dense[:, first : first + count], 0, 0
+        add(strip, sums)
+        out[:, first : first + count] = sums[:, :count]
+    return out
 
 
 @compiled
-def _by_strip(starts: Array, indices: Array, cells: Array, strip: Array, sums: Array) -> None:
+def _gather_strip(
+    starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
+) -> None:
     lanes = sums.shape[1]
-    for line in range(len(sums)):
+    for line in range(len(starts)):
         total = load_line(sums, line * lanes)
-        for cell in range(np.uint64(starts[line]), np.uint64(starts[line + 1])):
+        for cell in range(np.uint64(starts[line]), np.uint64(ends[line])):
             total = add_scaled(total, cells[cell], load_line(strip, np.intp(indices[cell]) * lanes))
         store(sums, line * lanes, total)
 
 
 @compiled
-def _by_one(starts: Array, indices: Array, cells: Array, strip: Array, sums: Array) -> None:
-    for line in range(len(sums)):
-        sums[line, 0] = _dot(
-            starts[line], starts[line + 1], indices, cells, strip.reshape(-1), sums[line, 0]
-        )
+def _gather_one(
+    starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
+) -> None:
+    column = strip.reshape(-1)
+    for line in range(len(starts)):
+        sums[line, 0] = _dot(starts[line], ends[line], indices, cells, column, sums[line, 0])
 
 
 @reordered
@@ -79,3 +145,26 @@ def _dot(first: int, last: int, indices: Array, cells: Array, column: Array, tot
     for cell in range(np.uint64(first), np.uint64(last)):
         total += cells[cell] * column[indices[cell]]
     return total
+
+
+@compiled
+def _scatter_strip(
+    starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
+) -> None:
+    lanes = sums.shape[1]
+    for line in range(len(starts)):
+        weights = load_line(strip, line * lanes)
+        for cell in range(np.uint64(starts[line]), np.uint64(ends[line])):
+            place = np.intp(indices[cell]) * lanes
+            store(sums, place, add_scaled(load_line(sums, place), cells[cell], weights))
+
+
+@compiled
+def _scatter_one(
+    starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
+) -> None:
+    for line in range(len(starts)):
+        weight = strip[line, 0]
+        if weight != 0:
+            for cell in range(np.uint64(starts[line]), np.uint64(ends[line])):
+                sums[indices[cell], 0] += weight * cells[cell]

@@ -1,9 +1,9 @@
 """`regularization_path`: an estimator's fits at many alphas, each starting from the last."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from polymargin.estimators.study import Study
     from polymargin.solvers import Solution
 
+# A solution, and the only columns that its coefficients are for, if they are not for all.
+_Fits = Iterator[tuple[Array | None, "Solution"]]
+
 
 @dataclass(frozen=True)
 class RegularizationPath:
@@ -32,10 +35,21 @@ class RegularizationPath:
     objectives: Array
     gaps: Array
     classes: Array | None
-    coefs: Array | None = None
     intercepts: Array | None = None
     spreads: Array | None = None
     columns: tables.Columns | None = field(default=None, repr=False)
+    # By alpha: the features that have a coefficient, and those coefficients.
+    _nonzeros: list[tuple[Array, Array]] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def coefs(self) -> Array | None:
+        """Made on first use, since on wide data it is large and nearly all zeros."""
+        if self.intercepts is None or self.spreads is None:
+            return None
+        coefs = np.zeros((*self.intercepts.shape, len(self.spreads)))
+        for line, (features, values) in zip(coefs, self._nonzeros, strict=True):
+            np.atleast_2d(line)[:, features] = values
+        return coefs
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -44,11 +58,7 @@ class RegularizationPath:
     @property
     def n_features(self) -> Array | None:
         """How many of `feature_names` have a coefficient. Each level of a factor counts."""
-        if self.coefs is None:
-            return None
-        return np.asarray(
-            self.coefs.reshape(len(self.coefs), -1, self.coefs.shape[-1]).any(axis=1).sum(axis=1)
-        )
+        return np.array([len(used) for used, _ in self._nonzeros]) if self._nonzeros else None
 
 
 def regularization_path(
@@ -80,7 +90,7 @@ def regularization_path(
     return path
 
 
-def _solutions(study: "Study", given: Any) -> tuple[Array, Iterator["Solution"]]:
+def _solutions(study: "Study", given: Any) -> tuple[Array, _Fits]:
     """The alphas, and their solutions from the largest down."""
     from polymargin.estimators import planning
     from polymargin.solvers import proximal
@@ -99,49 +109,63 @@ def _solutions(study: "Study", given: Any) -> tuple[Array, Iterator["Solution"]]
     if task.charges is not None and count is not None:
         alphas = paths.alphas(task, paths.start(task), count)
 
-    def walk() -> Iterator["Solution"]:
+    def walk() -> _Fits:
         starts: list[Solution] = []
         for alpha in np.sort(alphas)[::-1]:
             starts = task.solve(middle._replace(alpha=alpha), [task.weights], starts, task.settings)
-            yield starts[0]
+            yield None, starts[0]
 
     return alphas, walk()
 
 
-def _collect(study: "Study", alphas: Array, solutions: Iterator["Solution"]) -> RegularizationPath:
+def _collect(study: "Study", alphas: Array, fits: _Fits) -> RegularizationPath:
+    data, is_linear = study.data, study.task.is_linear
+    is_regression = study.recipe.method.is_regression
+    n_outputs = len(data.classes) if len(data.classes) > 2 else 1
+    scratch = np.zeros((n_outputs, len(data.columns.is_indicator) * is_linear))
+    needed = len(alphas) * scratch.nbytes
+    memory.require(needed, study.recipe.max_memory, "The path's coefficients", "take fewer alphas")
+    (objectives, gaps), forms = np.empty((2, len(alphas))), {}
+    for index, (used, solution) in zip(np.argsort(-alphas, kind="stable"), fits, strict=True):
+        objectives[index], gaps[index] = solution.objective * study.unit**2, solution.gap
+        if is_linear:
+            forms[index] = _linear_form(study, used, solution, scratch)
+    path = RegularizationPath(alphas, objectives, gaps, None if is_regression else data.classes)
+    if not is_linear:
+        return path
+    intercepts, nonzeros = zip(*(forms[index] for index in range(len(alphas))), strict=True)
+    return replace(
+        path,
+        intercepts=np.array(intercepts)[:, 0 if is_regression else slice(None)],
+        spreads=_spreads(study),
+        columns=data.columns,
+        _nonzeros=list(nonzeros),
+    )
+
+
+def _linear_form(
+    study: "Study", used: Array | None, solution: "Solution", zeros: Array
+) -> tuple[Array, tuple[Array, Array]]:
+    """In the units of X: the intercept, the features that have a coefficient, and those."""
     from polymargin.estimators import planning
     from polymargin.tuning.task import Candidate
 
-    data, size = study.data, planning.basis_sizes(study)[-1]
-    is_regression, columns = study.recipe.method.is_regression, study.data.columns
-    objectives, gaps = np.empty((2, len(alphas)))
-    n_outputs = len(data.classes) if len(data.classes) > 2 else 1
-    shape = len(alphas), n_outputs, len(columns.is_indicator) * study.task.is_linear
-    needed = 8 * math.prod(shape)
-    memory.require(needed, study.recipe.max_memory, "The path's coefficients", "take fewer alphas")
-    coefs = np.zeros(shape)
-    intercepts = np.empty((len(alphas), n_outputs))
-    for index, solution in zip(np.argsort(-alphas, kind="stable"), solutions, strict=True):
-        objectives[index], gaps[index] = solution.objective * study.unit**2, solution.gap
-        if study.task.is_linear:
-            used = None if study.task.charges is None else solution.support
-            whole = solution if used is None else replace(solution, support=None)
-            model = study.model(Candidate(alphas[index], n_basis=size), whole, None)
-            if used is not None:
-                model = replace(model, scalings=(model.scalings[0].on(used),))
-            intercepts[index] = model.linear_form(coefs[index])[1]
-    path = RegularizationPath(alphas, objectives, gaps, None if is_regression else data.classes)
-    if not study.task.is_linear:
-        return path
-    (scaling,), spreads = study.task.binding.scalings, np.zeros(coefs.shape[-1])
+    size = planning.basis_sizes(study)[-1] if used is None else None
+    model = study.model(Candidate(solution.alpha, n_basis=size), solution, None)
+    if used is not None:
+        model = replace(model, scalings=(model.scalings[0].on(used),))
+    coef, intercept = model.linear_form(zeros)
+    features = np.flatnonzero((coef != 0).any(axis=0))
+    values, zeros[:, features] = coef[:, features], 0
+    return intercept, (features, values)
+
+
+def _spreads(study: "Study") -> Array:
+    (scaling,), spreads = (
+        study.task.binding.scalings,
+        np.zeros(len(study.data.columns.is_indicator)),
+    )
     spreads[slice(None) if scaling.columns is None else scaling.columns] = np.divide(
         1, scaling.factor, out=np.zeros_like(scaling.factor), where=scaling.factor > 0
     )
-    outputs = 0 if is_regression else slice(None)
-    return replace(
-        path,
-        coefs=coefs[:, outputs],
-        intercepts=intercepts[:, outputs],
-        columns=columns,
-        spreads=spreads,
-    )
+    return spreads

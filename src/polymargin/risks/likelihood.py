@@ -5,7 +5,7 @@ from typing import final
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.risks.base import Curvature, Expansion, Risk, Rounding, row_sums
+from polymargin.risks.base import Curvature, Expansion, Risk, Rounding
 
 
 @final
@@ -20,19 +20,26 @@ class Multinomial(Risk):
             self.code, self.norm_ratio = np.delete(np.eye(n_classes), reference, axis=1), 1.0
 
     def expand(self, margins: Array, labels: Array, rounding: Rounding) -> Expansion:
-        classes = np.arange(self.n_margins, dtype=np.int16)[:, None]
-        margins = margins - margins.max(axis=1, keepdims=True)
+        # With a line for each class, every step is one long loop, and most are in place.
+        others = np.subtract(margins.T, margins.max(axis=1), order="C")
         # This finds each row's likeliest class several times faster than argmax does.
-        own, top = (classes == labels).T, (classes == (classes * (margins.T == 0)).max(axis=0)).T
-        others = np.exp(margins) - top
-        rest = row_sums(others)
-        others /= 1 + rest
+        classes = np.arange(self.n_margins, dtype=np.int16)[:, None]
+        likeliest = (classes * (others == 0)).max(axis=0).astype(np.intp)
+        rows = np.arange(len(labels))
+        own, top = labels * len(rows) + rows, likeliest * len(rows) + rows
+        deficits = others.take(own)
+        np.exp(others, out=others).put(top, 0)
+        rest = others.sum(axis=0)
+        best = 1 / (1 + rest)
+        others *= best
+        gradient = others.copy()
+        gradient.put(top, best)
+        gradient.put(own, np.where(own == top, -rest * best, others.take(own) - 1))
         # diag(P) − PP′ has rank k − 1, and about this pivot the likeliest class needs no term.
-        root = (1 + rest) ** -0.5
-        pivots = others / (1 + root) + top * root
-        gradient = others + np.subtract(top, own, dtype=np.int8) - top * (rest / (1 + rest))
-        values = np.log1p(rest) - row_sums(own * margins)
-        return Expansion(values[:, 0], gradient, Curvature(others, pivots))
+        root = np.sqrt(best)
+        pivots = others * (1 / (1 + root))
+        pivots.put(top, root)
+        return Expansion(np.log1p(rest) - deficits, gradient.T, Curvature(others.T, pivots.T))
 
 
 @final

@@ -1,5 +1,6 @@
 """Solvers. Each takes a `Problem` on a basis, and returns a `Solution` with its duality gap."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,6 @@ from scipy import sparse
 from polymargin.bases.base import Basis
 from polymargin.bases.features import Features
 from polymargin.bases.linear import LinearBasis
-from polymargin.charges import Charges
 from polymargin.solvers import (
     coordinates,
     dual,
@@ -29,6 +29,10 @@ __all__ = ["Problem", "Settings", "Solution", "quicker_space", "smaller_space", 
 
 # Up to this many sparse rows, blocks of the kernel are small, and converge where sweeps crawl.
 _FEW_ROWS = 3000
+# Past this many multiply-adds, the proximal solver's sampled and reused Hessians beat exact ones.
+_DEAR_HESSIAN = 1e7
+
+_LinearSolver = Callable[[Problem, LinearBasis, Settings, Solution | None], Solution]
 
 
 def solve(
@@ -48,28 +52,39 @@ def _solve_convex(
         if has_few_losses:
             return gathering.on_features(problem, basis, solve, settings, solution)
         return solution
-    if isinstance(basis, LinearBasis) and _is_tall(problem, basis, settings):
-        problem = replace(problem, charges=Charges.ridge(basis.X.shape[1], problem.risk))
+    if not isinstance(basis, LinearBasis):
+        return _solve_any_kernel(problem, basis, settings, start)
+    solution = _linear_solver(problem, basis, settings)(problem, basis, settings, start)
+    if solution.support is None:
+        return solution
+    return replace(solution, support=None, coef=basis.weights(solution.support, solution.coef))
+
+
+def _solve_any_kernel(
+    problem: Problem, basis: Basis, settings: Settings, start: Solution | None
+) -> Solution:
+    if settings.n_steps is not None:
+        return Descent(problem, quicker_space(problem, basis, settings)).after(settings.n_steps)
+    if problem.is_all_hinges:
+        return dual.solve(problem, basis, settings, start)
+    return newton.solve(problem, quicker_space(problem, basis, settings), settings, start)
+
+
+def _linear_solver(problem: Problem, basis: LinearBasis, settings: Settings) -> _LinearSolver:
+    """One that works on the columns, where that is needed or quicker."""
     if problem.charges is not None:
-        assert isinstance(basis, LinearBasis)
-        solution = proximal.solve(problem, basis, settings, start)
-    elif settings.n_steps is not None:
-        solution = Descent(problem, quicker_space(problem, basis, settings)).after(settings.n_steps)
-    elif problem.risk.hinges is None or problem.unpenalized is not None:
-        solution = newton.solve(problem, quicker_space(problem, basis, settings), settings, start)
-    elif isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
-        solution = primal.solve(problem, basis, settings, start)
-    elif (
-        isinstance(basis, LinearBasis)
-        and sparse.issparse(basis.X)
-        and len(problem.labels) > _FEW_ROWS
-    ):
-        solution = coordinates.solve(problem, basis, settings, start)
-    else:
-        solution = dual.solve(problem, basis, settings, start)
-    if isinstance(basis, LinearBasis) and solution.support is not None:
-        return replace(solution, support=None, coef=basis.weights(solution.support, solution.coef))
-    return solution
+        return proximal.solve
+    if settings.n_steps is not None:
+        return _solve_any_kernel
+    is_narrow = _is_narrow(problem, basis, settings)
+    if problem.is_all_hinges and is_narrow:
+        return primal.solve
+    if problem.is_all_hinges and sparse.issparse(basis.X) and len(problem.labels) > _FEW_ROWS:
+        return coordinates.solve
+    hessian_work = basis.X.size * basis.X.shape[1] * problem.risk.code.shape[1] ** 2
+    if is_narrow and not problem.risk.has_kink and hessian_work > _DEAR_HESSIAN:
+        return proximal.solve
+    return _solve_any_kernel
 
 
 def smaller_space(problem: Problem, basis: Basis, settings: Settings) -> Space:
@@ -84,13 +99,6 @@ def quicker_space(problem: Problem, basis: Basis, settings: Settings) -> Space:
     if isinstance(basis, LinearBasis) and _is_narrow(problem, basis, settings):
         return ColumnSpace(problem, basis, settings)
     return RowSpace(problem, basis, settings)
-
-
-def _is_tall(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:
-    """Whether exact Hessians cost so much that the proximal solver's sampled, reused ones win."""
-    is_plain = problem.charges is None and settings.n_steps is None and not problem.risk.has_kink
-    work = basis.X.size * basis.X.shape[1] * problem.risk.code.shape[1] ** 2
-    return is_plain and work > 3e7 and _is_narrow(problem, basis, settings)
 
 
 def _is_narrow(problem: Problem, basis: LinearBasis, settings: Settings) -> bool:

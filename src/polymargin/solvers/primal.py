@@ -12,9 +12,11 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array, run_numbers, run_starts
+from polymargin.bases import column_sets
 from polymargin.bases.linear import LinearBasis
 from polymargin.compiling import compiled
 from polymargin.risks.hinges import Hinges
+from polymargin.solvers import line_search
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution
 from polymargin.solvers.space import cholesky, solve_factored
 
@@ -44,12 +46,14 @@ class _Lagrangian:
         self.multipliers = np.zeros(problem.shape)
         self.kinds = np.zeros(problem.shape, np.uint8)
         self.coef = np.zeros((problem.shape[0], len(self.code) + 1))
+        self._columns = column_sets.of(basis, np.arange(basis.X.shape[1]), problem.null_space)
         self.penalised = np.append(np.ones(basis.X.shape[1]), 0)[:, None]
 
     def margins(self, weights: Array) -> Array:
         """Each row's margins, and the zero that follows them."""
-        weights = np.pad(weights @ self.code.T, [(0, 0), (0, 1)])
-        return self.basis.matvec(weights[:-1]) + weights[-1]
+        weights, margins = weights @ self.code.T, np.zeros(self.coef.shape)
+        np.add(self.basis.matvec(weights[:-1]), weights[-1], out=margins[:, :-1])
+        return margins
 
     def answer(self, margins: Array, step: Array, length: float) -> _Answer:
         """Set the multipliers that answer margins + length·step."""
@@ -60,8 +64,9 @@ class _Lagrangian:
         return _Answer(*_answer(self.problem.rows, *arguments, scratch, *outputs))
 
     def gradient(self, weights: Array) -> Array:
-        pulls = np.vstack([self.basis.rmatvec(self.coef), np.ones(len(self.coef)) @ self.coef])
-        return self.penalised * weights - pulls[:, :-1] @ self.code
+        coef = np.ascontiguousarray(self.coef[:, :-1])
+        pulls = np.vstack([self.basis.rmatvec(coef), self.problem.null_space.T @ coef])
+        return self.penalised * weights - pulls @ self.code
 
     def hessian(self) -> Array:
         problem, size = self.problem, len(self.penalised) * self.code.shape[1]
@@ -81,7 +86,7 @@ class _Lagrangian:
         directions *= np.sqrt(stride * self.sharpness * problem.bounds.ravel()[groups, None])
 
         def gram(part: slice) -> Array:
-            features = np.pad(self.basis.features(rows[part]), [(0, 0), (0, 1)], constant_values=1)
+            features = self._columns.at(rows[part])
             factor = (features[:, :, None] * directions[part, None, :]).reshape(-1, size)
             return factor.T @ factor
 
@@ -94,19 +99,15 @@ class _Lagrangian:
     def search(self, weights: Array, step: Array, margins: Array, slope: float) -> _Answer:
         """Move weights and margins, in place, to about the minimum along `step`."""
         moves = self.margins(step)
-        along, squared = np.sum(step[:-1] * weights[:-1]), np.sum(step[:-1] ** 2)
-        low, high, length = 0.0, np.inf, min(1.0, 100 / np.abs(moves).max(initial=1e-300))
-        for _ in range(50):
-            answer, reached = self.answer(margins, moves, length), length
-            derivative = along + length * squared - answer.pull
-            if abs(derivative) <= -0.1 * slope:
-                break
-            low, high = (length, high) if derivative < 0 else (low, length)
-            length -= derivative / (squared + answer.bend + 1e-300)
-            if not low < length < min(high, 10 * reached):
-                length = (3 * low + high) / 4 if high < np.inf else 10 * reached
-        weights += reached * step
-        margins += reached * moves
+        along, squared = np.vdot(step[:-1], weights[:-1]), np.vdot(step[:-1], step[:-1])
+
+        def probe(length: float) -> tuple[float, _Answer]:
+            answer = self.answer(margins, moves, length)
+            return along + length * squared - answer.pull, answer
+
+        length, answer = line_search.minimise(probe, lambda at: squared + at.bend, slope, moves)
+        weights += length * step
+        margins += length * moves
         return answer
 
 
@@ -126,10 +127,9 @@ def solve(
     while n_iter < settings.max_iter:
         n_iter += 1
         gradient = lagrangian.gradient(weights)
-        step = -solve_factored(cholesky(lagrangian.hessian()), gradient.ravel()).reshape(
-            gradient.shape
-        )
-        slope = float(np.sum(step * gradient))
+        factor = cholesky(lagrangian.hessian())
+        step = -solve_factored(factor, gradient.ravel()).reshape(gradient.shape)
+        slope = float(np.vdot(step, gradient))
         if slope < 0:
             answer = lagrangian.search(weights, step, margins, slope)
         objective = answer.loss + np.sum(weights[:-1] ** 2) / 2

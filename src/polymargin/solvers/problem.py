@@ -11,7 +11,7 @@ share a bound are a *group*; otherwise each term is a group of one. A group's un
 *room*, and target − m_plus + m_minus is a term's *shortfall*. Σ_i coef_i is the *imbalance*.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ import numpy as np
 from polymargin.arrays import Array, Matrix, run_numbers, run_starts
 from polymargin.blocks import Block, Blocks
 from polymargin.charges import Charges
-from polymargin.risks import Risk
+from polymargin.risks import Risk, Rounding
 from polymargin.risks.hinges import Hinges
 
 
@@ -64,6 +64,12 @@ class Problem:
         return np.asarray(self.weights / (self.total or self.weights.sum()))
 
     @cached_property
+    def signed_shares(self) -> Array:
+        """For the Bernoulli likelihood: what multiplies each row's loss, signed by its class."""
+        slopes = self.risk.expand(np.zeros((len(self.labels), 1)), self.labels, Rounding(1.0))
+        return np.asarray(-2 * self.shares * slopes.gradient[:, 0])
+
+    @cached_property
     def scales(self) -> Array:
         """C, by row."""
         return self.shares / self.unit
@@ -73,6 +79,11 @@ class Problem:
         """The unpenalised functions at each row, the constant first."""
         extra = [] if self.unpenalized is None else [self.unpenalized]
         return np.column_stack([np.ones(len(self.labels)), *extra])
+
+    @property
+    def is_all_hinges(self) -> bool:
+        """Whether it has the dual above."""
+        return self.risk.hinges is not None and self.unpenalized is None
 
     @cached_property
     def terms(self) -> Hinges:
@@ -108,8 +119,9 @@ class Problem:
 
     def directions(self, entries: Array) -> Array:
         """The gradient of each entry's margin, in the k − 1 coordinates of the simplex."""
-        code, cells = np.pad(self.risk.code, [(0, 1), (0, 0)]), self.locate(entries)[1]
-        return code[self.terms.plus.flat[cells]] - code[self.terms.minus.flat[cells]]
+        code, cells = np.vstack([self.risk.code, 0 * self.risk.code[0]]), self.locate(entries)[1]
+        plus, minus = self.terms.plus.take(cells), self.terms.minus.take(cells)
+        return code.take(plus, axis=0) - code.take(minus, axis=0)
 
     def coef(self, entries: Array, multipliers: Array) -> tuple[Array, Array]:
         """The rows that sorted `entries` touch, and the coefficients that they give those rows."""
@@ -177,7 +189,9 @@ class Settings:
 class Solution:
     """A fitted function, and how far from optimal it can be."""
 
-    support: Array | None  # The rows whose kernel sections `coef` weighs; None means X's columns.
+    support: (
+        Array | None
+    )  # The rows whose kernel sections `coef` weighs; None if it weighs features.
     coef: Array
     intercept: Array
     margins: Array  # Of every row, whatever its weight.
@@ -187,7 +201,9 @@ class Solution:
     gap: float  # The optimum is at least objective · (1 − gap).
     n_iter: int
     unpenalized_coef: Array | None = None
-    path: Any = None  # From the proximal solver: its state, to go on from.
+    state: Any = None  # The proximal solver's, to go on from.
+    by_knot: "Sequence[Solution]" = ()  # A local rule's fits.
+    path: Any = None
     gathered: Block | None = None  # The rows that `support` indexes, if not the problem's own.
     reweighting: "Reweighting | None" = None
 

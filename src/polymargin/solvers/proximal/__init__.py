@@ -2,10 +2,13 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from polymargin.arrays import Array
 from polymargin.bases.linear import LinearBasis
+from polymargin.charges import Charges
 from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.proximal.working_sets import Coefficients, Fit
 
@@ -14,12 +17,19 @@ class Path:
     """A problem at one alpha after another. A concave penalty starts from the lasso each time."""
 
     def __init__(self, problem: Problem, basis: LinearBasis, settings: Settings) -> None:
-        assert problem.charges is not None
-        self.problem, self._charges = problem, problem.charges
+        self.problem, self.basis = problem, basis
+        self._charges = problem.charges or Charges.ridge(basis.X.shape[1], problem.risk)
         convex = self._charges if self._charges.penalty.is_convex else self._charges.relaxed()
         self._convex = Fit(problem, basis, convex, settings)
-        rates = convex.rates[:, 0]
-        self._top = float((self._convex.pulls[rates > 0] / rates[rates > 0]).max(initial=0))
+        if convex.is_sparse or problem.risk.has_kink:
+            _ = self._top  # Under a smooth ridge, one fit has no use for it.
+
+    @cached_property
+    def _top(self) -> float:
+        """The hardest pull, when all that is penalised is zero."""
+        self._convex.solve_unpenalized()
+        pulls, rates = self._convex.pulls, self._convex.charges.rates[:, 0]
+        return float((pulls[rates > 0] / rates[rates > 0]).max(initial=0))
 
     @property
     def largest_alpha(self) -> tuple[float, bool]:
@@ -30,8 +40,12 @@ class Path:
         penalty, top = self._charges.penalty, (self._top or 1.0) * (1 + 1e-9)
         if not penalty.is_convex:
             return float((top / penalty.lasso_alpha(1.0)) ** (1 / self._charges.power)), True
-        kink = float(penalty.slope(np.zeros(1), np.ones(1))[0])
-        return top / (kink or 0.01), kink > 0
+        return top / (self._charges.first_slope or 0.01), self._charges.is_sparse
+
+    def serves(self, problem: Problem) -> bool:
+        """Whether that is its own problem, but for alpha."""
+        is_same_risk = problem.risk is self.problem.risk
+        return is_same_risk and np.array_equal(problem.weights, self.problem.weights)
 
     def start_from(self, other: "Path") -> None:
         """Take over the coefficients of a path on other weights."""
@@ -64,10 +78,10 @@ class Path:
 
 def _cleaned(fit: Fit, tol: float) -> Fit:
     """Without the traces of coefficients that rounding a loss's kinks leaves where zeros belong."""
-    if not fit.problem.risk.has_kink or not fit.charges.penalty.slope(np.zeros(1), np.ones(1))[0]:
+    if not fit.problem.risk.has_kink or not fit.charges.is_sparse:
         return fit
     values, loss = fit.coef.values, fit.newton.loss
-    sizes = loss.charges.sizes(values * loss.spreads[:, None])
+    sizes = loss.charges.sizes(values * loss.X.spreads[:, None])
     is_trace = (sizes > 0) & (sizes < min(30 * tol, 0.01)) & (loss.charges.rates > 0)
     if not is_trace.any():
         return fit
@@ -81,7 +95,10 @@ def _pruned(fit: Fit, settings: Settings) -> Fit:
     count = fit.coef.values.size
     while count:
         (columns, values), loss = fit.coef, fit.newton.loss
-        sizes, is_free = loss.charges.sizes(values * loss.spreads[:, None]), loss.charges.rates == 0
+        sizes, is_free = (
+            loss.charges.sizes(values * loss.X.spreads[:, None]),
+            loss.charges.rates == 0,
+        )
         ranked = np.unique(sizes[(sizes > 0) & ~is_free])
         if not (count := min(count, len(ranked))):
             break
@@ -94,41 +111,39 @@ def _pruned(fit: Fit, settings: Settings) -> Fit:
     return fit
 
 
-def summary(fit: Fit) -> Solution:
-    """The solution without its margins, where `support` is the columns that have coefficients."""
+def summary(fit: Fit) -> tuple[Array, Solution]:
+    """The working set, and the solution on those columns alone, without its margins."""
     columns, values = fit.coef
     coef, free = fit.charges.by_margin(values, len(columns))
-    evidence = (
-        fit.alpha,
-        float(fit.objective),
-        float(min(fit.gap, 1)),
-        int(max(fit.newton.n_iter, 1)),
-    )
-    return Solution(
-        columns, coef, free[0], np.empty(0), (), *evidence, free[1:] if len(free) > 1 else None
+    return columns, Solution(
+        support=None,
+        coef=coef,
+        intercept=free[0],
+        margins=np.empty(0),
+        multipliers=(),
+        alpha=fit.alpha,
+        objective=float(fit.objective),
+        gap=float(min(fit.gap, 1)),
+        n_iter=int(max(fit.newton.n_iter, 1)),
+        unpenalized_coef=free[1:] if len(free) > 1 else None,
     )
 
 
 def solve(
     problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None
 ) -> Solution:
-    earlier = None if start is None else start.path
-    is_alike = isinstance(earlier, Path) and earlier.problem.risk is problem.risk
-    if (
-        earlier is not None
-        and is_alike
-        and np.array_equal(earlier.problem.weights, problem.weights)
-    ):
+    earlier: Path | None = None if start is None else start.state
+    if earlier is not None and earlier.basis is not basis:  # Its columns mean something else.
+        earlier = None
+    if earlier is not None and earlier.serves(problem):
         path = earlier.fork()
     else:
         path = Path(problem, basis, settings)
-        if isinstance(earlier, Path):
+        if earlier is not None:
             path.start_from(earlier)
     fit = path.at(problem.alpha, settings)
-    found = summary(fit)
-    margins = fit.newton.loss.X @ found.coef + found.intercept
-    if problem.unpenalized is not None:
-        margins += problem.unpenalized @ found.unpenalized_coef
+    columns, found = summary(fit)
+    margins = fit.newton.loss.X.times(np.vstack([found.coef, found.free]))
     coef = np.zeros((basis.X.shape[1], problem.risk.n_margins))
-    coef[found.support] = found.coef
-    return replace(found, support=None, coef=coef, margins=margins, path=path)
+    coef[columns] = found.coef
+    return replace(found, coef=coef, margins=margins, state=path)

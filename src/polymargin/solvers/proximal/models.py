@@ -6,7 +6,7 @@ alternates with a leap: Newton's, if the Hessian is a matrix, and otherwise Ande
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,16 @@ from polymargin.solvers.proximal.sweeps import Blocks, Columns, sweep
 from polymargin.solvers.space import cholesky, solve_factored
 
 _MEMORY = 5  # Sweeps between Anderson's leaps.
-_NO_INDICES, _NO_MATRIX = np.empty(0, np.int32), np.empty((0, 0))
+
+
+class Goal(NamedTuple):
+    """All that a model needs but its Hessian."""
+
+    charges: Charges
+    tangent: Tangent
+    coef: Array
+    gradient: Array
+    allowed: Array  # By column: the violation that counts as none.
 
 
 class Model(ABC):
@@ -32,22 +41,15 @@ class Model(ABC):
         metric: Array,
         allowed: Array,
     ) -> None:
-        self.charges, self.tangent, self.coef, starts = (
-            charges,
-            tangent,
-            coef.copy(),
-            charges.starts,
-        )
-        tops = metric.max(axis=1, keepdims=True) + 1e-200
-        metric = np.maximum(metric, 1e-9 * tops)
-        if charges.is_grouped:
-            tops = np.maximum.reduceat(tops[:, 0], starts[:-1])
-            metric[:] = np.repeat(tops, np.diff(starts))[:, None]
-        shape = starts, charges.is_grouped, charges.is_zero_sum
+        self.charges, self.tangent, self.coef = charges, tangent, coef.copy()
+        tops = metric.max(axis=1) + 1e-200
+        floors = charges.group_maxima(tops) if charges.is_grouped else 1e-9 * tops
+        metric = np.maximum(metric, floors[:, None], order="C")
+        shape = charges.starts, charges.is_grouped, charges.is_zero_sum
         self._blocks = Blocks(
             self.coef, gradient.copy(), metric, tangent.kink, tangent.ridge, allowed, *shape
         )
-        self._scratch = np.empty((2, np.diff(starts).max() * coef.shape[1]))
+        self._scratch = np.empty((2, coef.size))
 
     @abstractmethod
     def minimum(self) -> Array: ...
@@ -106,21 +108,24 @@ class MatrixModel(SweptModel):
             charges, tangent, coef, gradient, matrix.diagonal().reshape(coef.shape), allowed
         )
         self._matrix = matrix
-        empty = _NO_INDICES, _NO_INDICES, np.empty(0, np.float32), np.empty((0, 0), np.float32)
-        self._columns = Columns(
-            *empty, np.ascontiguousarray(charges.coordinates), np.empty(0), empty[2]
-        )
 
     def minimum(self) -> Array:
-        if self.tangent.kink.any():
+        kink, ridge = self.tangent
+        if kink.any():
             return super().minimum()
-        self._leap()
-        return self.coef
+        if self.charges.is_zero_sum:
+            self._leap()
+            return self.coef
+        matrix, slopes = (
+            self._matrix + np.diag(ridge.ravel() + 1e-200),
+            self._blocks.gradient + ridge * self.coef,
+        )
+        return self.coef - solve_factored(cholesky(matrix), slopes.ravel()).reshape(slopes.shape)
 
     def _descend(self, number: int) -> bool:
         # About as many sweeps as a leap costs.
         count = 12 + min(2_000_000 // self.coef.size**2, 100)
-        return sweep(self._blocks, self._matrix, self._columns, self._scratch, 0, count) <= 1
+        return sweep(self._blocks, self._matrix, None, self._scratch, 0, count) <= 1
 
     def _weigh(self, step: Array) -> tuple[float, Callable[[], None]]:
         gradient, change = self._blocks.gradient, (self._matrix @ step.ravel()).reshape(step.shape)
@@ -162,7 +167,7 @@ class MatrixModel(SweptModel):
 
 @final
 class ColumnModel(SweptModel):
-    """X is in CSC form, and has the unpenalised columns too. Sweeps read its `cells` in float32.
+    """X is in CSC form, and has the unpenalised columns too. Sweeps read its cells in float32.
 
     Their rounding only bends the model, for each step starts from the true gradient.
     """
@@ -177,12 +182,11 @@ class ColumnModel(SweptModel):
         gradient: Array,
         allowed: Array,
         X: Matrix,
-        cells: Array,
         curvature: Curvature,
         damping: Array,
     ) -> None:
         code, (weights, pivots) = np.ascontiguousarray(charges.coordinates), curvature
-        diagonals, k = curvature.diagonals(code), len(code)
+        diagonals, k, cells = curvature.diagonals(code), len(code), X.data.astype(np.float32)
         squares = sparse.csr_array((cells**2, X.indices, X.indptr), shape=X.shape[::-1])
         metric = squares @ diagonals.astype(np.float32) + damping[:, None]
         super().__init__(charges, tangent, coef, gradient, metric, allowed)
@@ -200,7 +204,7 @@ class ColumnModel(SweptModel):
             threads.stop_if_abandoned()
             # Only a round's first sweep visits the groups that are zero.
             turn = 4 * number if index == 0 else 1
-            worst = sweep(self._blocks, _NO_MATRIX, self._columns, self._scratch, turn, 1)
+            worst = sweep(self._blocks, None, self._columns, self._scratch, turn, 1)
             self._trail[index + 1] = self.coef.ravel()
             if worst <= 1.01 and (index == 0 or number == 0):
                 break

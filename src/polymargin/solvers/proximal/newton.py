@@ -3,22 +3,27 @@
 A concave penalty is replaced by its tangent at every step, which lies above it, so steps descend.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeVar
 
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.charges import Charges, Tangent
+from polymargin.charges import Tangent
 from polymargin.risks import Rounding
-from polymargin.solvers.proximal.restricted import Point, Restricted
+from polymargin.solvers.proximal.modelling import Matrices
+from polymargin.solvers.proximal.models import Goal
+from polymargin.solvers.proximal.points import Visit, search
+from polymargin.solvers.proximal.restricted import Restricted
+
+__all__ = ["BLUNT", "Newton", "search"]
 
 BLUNT = 1.0
 # Sweeps over columns slow down as kinks sharpen. A factorised matrix hardly does.
 _SHARPEST_MATRIX, _SHARPEST_COLUMNS = 1e5, 30.0
 _PATIENCE = 60
+# Needing more steps suggests a column too rare for a sampled Hessian, or too dependent for float32.
+_ROUGH_STEPS = 20
 
 
 @dataclass
@@ -26,7 +31,7 @@ class Newton:
     """Where the method has got to. It can go on from there at another alpha."""
 
     loss: Restricted
-    point: Point
+    point: Visit
     rounding: Rounding
     typical_slope: float  # Of a row's loss, before any feature is used.
     first_objective: float
@@ -49,6 +54,7 @@ class Newton:
         """
         charges, best, n_idle, gain = self.loss.charges, np.inf, 0.0, np.inf
         has_kink = self.loss.problem.risk.has_kink
+        has_matrix = isinstance(self.loss.modeller, Matrices)
         while True:
             point, tangent = self.point, charges.tangent(self.point.coef, alpha)
             violations = charges.violations(point.coef, point.gradient, tangent)
@@ -61,108 +67,48 @@ class Newton:
             n_idle += 1 if gain < 1e-3 * tol * objective else 0.1
             if gap <= tol or self.n_iter >= max_iter or n_idle > _PATIENCE:
                 return gap
-            if (
-                has_kink
-                and gain == np.inf
-                and self.rounding.sharpness > 10 * BLUNT
-                and residual > 0.02
-            ):
+            is_sharp = has_kink and self.rounding.sharpness > 10 * BLUNT
+            if is_sharp and gain == np.inf and residual > 0.02:
                 self._anchor(10 * BLUNT)  # The optimum has moved, and sharp kinks would hide it.
                 gain = objective
             elif slack > tol / 2 and (gain <= 0.1 * point.travel or residual <= tol / 2):
-                sharpest = _SHARPEST_MATRIX if self.loss.has_matrix else _SHARPEST_COLUMNS
+                sharpest = _SHARPEST_MATRIX if has_matrix else _SHARPEST_COLUMNS
                 self._anchor(min(3 * self.rounding.sharpness, sharpest))
                 gain, best = objective, max(best, gap)
                 self.n_iter += residual <= tol / 2
             else:
-                accuracy = max((0.03 if self.loss.has_matrix else 0.1) * residual, 0.2 * tol)
-                pull = float((violations / self.loss.spreads).max())
-                gain = self._step(alpha, tangent, pull, accuracy * scales)
+                accuracy = max((0.03 if has_matrix else 0.1) * residual, 0.2 * tol)
+                goal = Goal(charges, tangent, point.coef, point.gradient, accuracy * scales)
+                gain = self._step(alpha, goal, float((violations / self.loss.X.spreads).max()))
 
     def _scales(self, tangent: Tangent, objective: float, tol: float) -> Array:
         """By column: the violation that goes with a gap of 1."""
         # Slopes fall with the objective as classes separate.
-        slope = (
-            self.typical_slope
-            * np.clip(objective / self.first_objective, 1e-8, 1)
-            * self.loss.spreads
-        )
-        kinks, ridges = np.minimum(tangent.kink.max(axis=1), slope), tangent.ridge.min(axis=1)
-        scales = self.leniency * (kinks + slope * np.where(kinks > 0, 1e-4, 0.01))
+        fall = min(max(objective / self.first_objective, 1e-8), 1)
+        slopes = self.typical_slope * fall * self.loss.X.spreads
+        kinks = np.minimum(tangent.kink.max(axis=1), slopes)
+        scales = self.leniency * (kinks + slopes * np.where(kinks > 0, 1e-4, 0.01))
+        if not tangent.ridge.any():
+            return np.asarray(scales)
         # Under a ridge, half the squared gradient over its weight bounds the error.
+        ridges = tangent.ridge.min(axis=1)
         bounds = np.sqrt(2 * ridges * objective / (tol * tangent.ridge.size))
         return np.where((kinks == 0) & (ridges > 0), bounds + 1e-5 * scales, scales)
 
     def _anchor(self, sharpness: float) -> None:
-        anchors = tuple(map(np.concatenate, zip(*self.point.multipliers, strict=True)))
-        self.rounding = Rounding(sharpness, anchors)
+        self.rounding = Rounding(sharpness, self.point.multipliers)
         self.point = self.loss.at(self.point.coef, self.rounding)
 
-    def _step(self, alpha: float, tangent: Tangent, pull: float, allowed: Array) -> float:
-        """Returns the gain that the step promised."""
-        point, charges, self.n_iter = self.point, self.loss.charges, self.n_iter + 1
-        damping = (
-            1e-12
-            if self.loss.problem.risk.is_quadratic and self.caution < 1
-            else self.caution * pull
-        )
-        target = self.loss.model(point, tangent, damping, allowed).minimum()
-        rise, at = (
-            charges.rise(tangent, point.coef, target),
-            partial(self.loss.at, rounding=self.rounding),
-        )
-        self.point, length, slope = search(point, target, rise, charges, alpha, at)
+    def _step(self, alpha: float, goal: Goal, pull: float) -> float:
+        """Returns the gain that the step promised. `pull` is on a column of unit spread."""
+        loss, point, self.n_iter = self.loss, self.point, self.n_iter + 1
+        is_exact = loss.problem.risk.is_quadratic and self.caution < 1
+        damping = (1e-12 if is_exact else self.caution * pull) * loss.X.spreads**2
+        is_rough = self.n_iter <= _ROUGH_STEPS
+        target = loss.modeller.model(point, goal, damping, is_rough=is_rough).minimum()
+        rise = loss.charges.rise(goal.tangent, point.coef, target)
+        at = partial(loss.at, rounding=self.rounding)
+        self.point, length, slope = search(point, target, rise, loss.charges, alpha, at)
         growth = 0.3 if length == 1 or not slope else 3 / length**0.5
-        self.caution = float(np.clip(self.caution * growth, 1e-3, 1e4))
+        self.caution = min(max(self.caution * growth, 1e-3), 1e4)
         return -slope
-
-
-class Located(Protocol):
-    """The loss at some coefficients, with its kinks rounded."""
-
-    @property
-    def coef(self) -> Array: ...
-    @property
-    def gradient(self) -> Array: ...
-    @property
-    def rounded(self) -> float: ...
-
-
-Place = TypeVar("Place", bound=Located)
-
-
-def search(
-    start: Place,
-    target: Array,
-    rise: float,
-    charges: Charges,
-    alpha: float,
-    at: Callable[[Array], Place],
-) -> tuple[Place, float, float]:
-    """About the minimum on the way to `target`, how far along that is, and the first slope.
-
-    A tangent of the penalty lies below its chord, so the chord, with its `rise`, stands in.
-    """
-    step, point = target - start.coef, start
-
-    def derivative_at(point: Place) -> float:
-        own = charges.derivative(point.coef, step, alpha) if charges.is_curved else rise
-        return float(np.vdot(point.gradient, step)) + own
-
-    def merit(point: Place) -> float:
-        return point.rounded + charges.value(point.coef, alpha)
-
-    if not (slope := derivative_at(start)) < 0:
-        return start, 0.0, 0.0
-    low, high, length = (0.0, slope), (1.0, np.inf), 1.0
-    for _ in range(20):
-        point = at(target if length == 1 else start.coef + length * step)
-        derivative = derivative_at(point)
-        if derivative <= 0 and (length == 1 or derivative >= 0.3 * slope):
-            break
-        ceiling = 1e-13 * abs(start.rounded) + 0.2 * length * slope
-        if 0 < derivative <= -0.3 * slope and merit(point) <= merit(start) + ceiling:
-            break
-        low, high = ((length, derivative), high) if derivative < 0 else (low, (length, derivative))
-        length = low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.7)
-    return point, length, slope

@@ -1,6 +1,6 @@
-"""The quadratic model on sparse columns with many margins, minimised by whole products.
+"""The quadratic model of a smooth loss with many coefficients, minimised by whole products.
 
-A sweep there waits on memory at every cell, and on one core, and so costs as much as ten products.
+A sweep waits on memory at every cell, and on one core, and so costs as much as ten products.
 """
 
 from typing import final
@@ -9,9 +9,10 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array
-from polymargin.bases.sparse_products import Compressed
+from polymargin.bases.column_sets import ColumnSet
 from polymargin.charges import Charges, Tangent
 from polymargin.risks import Curvature
+from polymargin.solvers.hessians import in_precision
 from polymargin.solvers.proximal.models import Model
 from polymargin.solvers.proximal.sweeps import shrink
 
@@ -22,8 +23,7 @@ _MOST_STEPS, _MEMORY = 150, 6
 class SpectralModel(Model):
     """Proximal gradient steps of Barzilai and Borwein's length, which need not all descend.
 
-    `rows` and `columns` are the same matrix, whose `constant` column is the intercept's. The others
-    are centred against that, since sparse columns all lean the same way.
+    Sparse columns all lean the same way, so they are centred against the intercept's.
     """
 
     def __init__(
@@ -33,61 +33,51 @@ class SpectralModel(Model):
         coef: Array,
         gradient: Array,
         allowed: Array,
-        products: tuple[Compressed, Compressed, Compressed],
-        constant: int,
+        X: ColumnSet,
         curvature: Curvature,
         damping: Array,
     ) -> None:
-        self._rows, self._columns, squares = products
-        self._constant, self._damping = constant, damping[:, None]
-        weights, pivots = curvature
-        self._curvature = Curvature(
-            weights.astype(np.float32), None if pivots is None else pivots.astype(np.float32)
+        dtype, self._constant = X.basis.rough_dtype, len(X.chosen)
+        self._X, self._damping = X, damping[:, None]
+        self._code, self._curvature = (
+            charges.coordinates.astype(dtype),
+            in_precision(curvature, dtype),
         )
-        diagonals = curvature.diagonals(charges.coordinates)
+        diagonals = self._curvature.diagonals(self._code)
         sizes = diagonals.sum(axis=1, keepdims=True)
-        self._means = self._columns.times(sizes) / max(sizes.sum(), 1e-300)
-        self._means[constant] = 0
-        metric = squares.times(diagonals, np.float32) + self._damping
+        self._means = X.transposed_times(sizes / max(sizes.sum(), 1e-30))
+        self._means[self._constant] = 0
+        metric = X.squares_times(diagonals) + self._damping
         super().__init__(charges, tangent, coef, self._centred(gradient), metric, allowed)
 
     def _centred(self, gradient: Array) -> Array:
         return np.asarray(gradient - self._means * gradient[self._constant])
 
     def _uncentred(self, step: Array) -> Array:
-        step = step.copy()
+        """In place."""
         step[self._constant] -= self._means[:, 0] @ step
         return step
 
-    def _times(self, step: Array) -> Array:
-        code, step = self.charges.coordinates, self._uncentred(step)
-        size = np.abs(step).max() or 1.0
-        moves = self._rows.times(step / size @ code.T, np.float32)
-        pushes = self._curvature.times(np.asfortranarray(moves))
-        return self._centred(
-            size * (self._columns.times(pushes, np.float32) @ code) + self._damping * step
-        )
-
     def minimum(self) -> Array:
-        start, (_, gradient, metric, *_) = self.coef.copy(), self._blocks
-        stiffness, values = 1.0, [0.0]
+        start, step, code = self.coef.copy(), np.empty_like(self.coef), self._code
+        gradient, stiffness, values = self._blocks.gradient, 1.0, [0.0]
         for number in range(_MOST_STEPS):
             threads.stop_if_abandoned()
-            before = self.coef.copy()
-            worst = shrink(self._blocks._replace(metric=stiffness * metric), self._scratch)
-            step = self.coef - before
+            worst, slope, length = shrink(self._blocks, stiffness, step)
             if not worst or (worst <= 1 and number and values[-1] == min(values)):
+                self.coef += step
                 break
-            change = self._times(step)
-            bend, slope = (
-                np.vdot(step, change),
-                np.vdot(step, gradient) + self.charges.rise(self.tangent, before, self.coef),
-            )
-            value, found = values[-1] + slope + bend / 2, bend / np.vdot(step, metric * step)
-            if value > max(values[-_MEMORY:]) + 0.01 * slope:
-                self.coef[:], stiffness = before, max(2 * stiffness, found)
+            slope += self.charges.rise(self.tangent, self.coef, target := self.coef + step)
+            moves = np.dot(code, self._X.times(self._uncentred(step.astype(code.dtype))).T).T
+            pushes, damped = self._curvature.times(moves), self._damping * step
+            bend = float(np.vdot(moves.T, pushes.T) + np.vdot(step, damped))
+            if (value := values[-1] + slope + bend / 2) > max(values[-_MEMORY:]) + 0.01 * slope:
+                stiffness = max(2 * stiffness, bend / length)
                 continue
-            gradient += change
+            self.coef[:] = target
+            gradient += self._centred(self._X.transposed_times(np.dot(pushes, code)))
+            gradient += damped
             values.append(value)
-            stiffness = max(found, 1e-3)
-        return np.asarray(start + self._uncentred(self.coef - start))
+            stiffness = max(bend / length, 1e-3)
+        self.coef[self._constant] -= self._means[:, 0] @ (self.coef - start)
+        return self.coef

@@ -29,7 +29,7 @@ class Blocks(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """The implied Hessian. With a matrix, `rows` is empty."""
+    """The implied Hessian."""
 
     indptr: Array
     indices: Array
@@ -42,37 +42,32 @@ class Columns(NamedTuple):
 
 @compiled
 def sweep(
-    blocks: Blocks, matrix: Array, columns: Columns, scratch: Array, first: int, count: int
+    blocks: Blocks,
+    matrix: Array | None,
+    columns: Columns | None,
+    scratch: Array,
+    first: int,
+    count: int,
 ) -> float:
     """Sweep until no step is above what is allowed. Returns the worst, as a multiple of that."""
     coef, metric, starts = blocks.coef, blocks.metric, blocks.starts
-    slopes, steps, spare, worst = scratch[0], scratch[1], columns.spare, np.inf
-    q = coef.shape[1]
+    slopes, steps, q, worst = scratch[0], scratch[1], coef.shape[1], np.inf
     for number in range(first, first + count):
         is_full, worst = number % 4 == 0 or worst <= 1, 0.0
         for group in range(len(starts) - 1):
             low, high = starts[group], starts[group + 1]
             if not is_full and _is_zero(coef, low, high):
                 continue
-            _read(blocks, columns, low, high, slopes, spare)
+            _read(blocks, columns, low, high, slopes)
             for _ in range(8):
-                if blocks.is_grouped:
-                    _shrink_group(blocks, low, high, slopes, steps)
-                else:
-                    _shrink_line(blocks, low, slopes, steps)
-                modelled = along = 0.0
-                for j in range(low, high):
-                    for c in range(q):
-                        step = steps[(j - low) * q + c]
-                        modelled += metric[j, c] * step * step
-                        along += slopes[(j - low) * q + c] * step
-                        worst = max(worst, abs(metric[j, c] * step) / blocks.allowed[j])
+                size, along, modelled = _propose(blocks, low, high, 1.0, slopes, steps)
                 if modelled == 0:
                     break
-                _move(blocks, matrix, columns, low, high, steps, spare)
-                if (high - low) * q == 1 or (len(columns.rows) and number % 8):
+                worst = max(worst, size)
+                _move(blocks, matrix, columns, low, high, steps)
+                if (high - low) * q == 1 or (matrix is None and number % 8):
                     break
-                _read(blocks, columns, low, high, slopes, spare)
+                _read(blocks, columns, low, high, slopes)
                 for cell in range((high - low) * q):
                     along -= slopes[cell] * steps[cell]
                 if -along <= _OVERSHOOT * modelled:
@@ -86,24 +81,40 @@ def sweep(
 
 
 @compiled
-def shrink(blocks: Blocks, scratch: Array) -> float:
-    """Step every group at once, from the same gradient. Returns what `sweep` does."""
-    slopes, steps, q, worst = scratch[0], scratch[1], blocks.coef.shape[1], 0.0
+def shrink(blocks: Blocks, stiffness: float, out: Array) -> tuple[float, float, float]:
+    """Every group's step from the same gradient, with the metric multiplied by `stiffness`.
+
+    Returns the worst, as `sweep` does; the slope; and the squared length in the plain metric.
+    """
+    q, steps, slopes = out.shape[1], out.reshape(-1), blocks.gradient.reshape(-1)
+    worst = slope = length = 0.0
     for group in range(len(blocks.starts) - 1):
         low, high = blocks.starts[group], blocks.starts[group + 1]
-        for j in range(low, high):
-            for c in range(q):
-                slopes[(j - low) * q + c] = blocks.gradient[j, c]
-        if blocks.is_grouped:
-            _shrink_group(blocks, low, high, slopes, steps)
-        else:
-            _shrink_line(blocks, low, slopes, steps)
-        for j in range(low, high):
-            for c in range(q):
-                step = steps[(j - low) * q + c]
-                blocks.coef[j, c] += step
-                worst = max(worst, abs(blocks.metric[j, c] * step) / blocks.allowed[j])
-    return worst
+        own = steps[low * q : high * q]
+        size, along, modelled = _propose(blocks, low, high, stiffness, slopes[low * q :], own)
+        worst, slope, length = max(worst, size), slope + along, length + modelled
+    return worst, slope, length
+
+
+@inlined
+def _propose(
+    blocks: Blocks, low: int, high: int, stiffness: float, slopes: Array, steps: Array
+) -> tuple[float, float, float]:
+    """Set a group's step. Returns its size against what is allowed, its slope, and its bend."""
+    if blocks.is_grouped:
+        _shrink_group(blocks, low, high, stiffness, slopes, steps)
+    else:
+        _shrink_line(blocks, low, stiffness, slopes, steps)
+    q, size, along, modelled = blocks.coef.shape[1], 0.0, 0.0, 0.0
+    for j in range(low, high):
+        largest = 0.0
+        for c in range(q):
+            step = steps[(j - low) * q + c]
+            modelled += blocks.metric[j, c] * step * step
+            along += slopes[(j - low) * q + c] * step
+            largest = max(largest, abs(blocks.metric[j, c] * step))
+        size = max(size, stiffness * largest / blocks.allowed[j])
+    return size, along, modelled
 
 
 @inlined
@@ -115,58 +126,59 @@ def _is_zero(coef: Array, low: int, high: int) -> bool:
     return n_set == 0
 
 
-@reordered
-def _read(
-    blocks: Blocks, columns: Columns, low: int, high: int, slopes: Array, sums: Array
-) -> None:
+@inlined
+def _read(blocks: Blocks, columns: Columns | None, low: int, high: int, slopes: Array) -> None:
     """The group's gradient."""
-    rows, (k, q) = columns.rows, columns.coordinates.shape
+    q = blocks.coef.shape[1]
     for j in range(low, high):
         for c in range(q):
             slopes[(j - low) * q + c] = blocks.gradient[j, c]
-        if not len(rows):
-            continue
-        if k == 1:
-            total = np.float32(0)
-            for cell in range(columns.indptr[j], columns.indptr[j + 1]):
-                at = np.uint64(cell)
-                total += columns.data[at] * rows[np.uint32(columns.indices[at]), 0]
-            sums[0] = total
-        else:
-            for m in range(k):
-                sums[m] = 0
-            for cell in range(columns.indptr[j], columns.indptr[j + 1]):
-                i, x = np.uint32(columns.indices[cell]), columns.data[cell]
-                for m in range(k):
-                    sums[m] += x * rows[i, m]
-        for m in range(k):
-            for c in range(q):
-                slopes[(j - low) * q + c] += sums[m] * columns.coordinates[m, c]
+        if columns is not None:
+            _gather_rows(columns, j, columns.spare)
+            for m in range(len(columns.spare)):
+                for c in range(q):
+                    slopes[(j - low) * q + c] += columns.spare[m] * columns.coordinates[m, c]
 
 
 @inlined
 def _move(
-    blocks: Blocks, matrix: Array, columns: Columns, low: int, high: int, steps: Array, moves: Array
+    blocks: Blocks, matrix: Array | None, columns: Columns | None, low: int, high: int, steps: Array
 ) -> None:
     """Take the group's step, and keep the gradient up to date."""
-    rows, (k, q) = columns.rows, columns.coordinates.shape
-    flat = blocks.gradient.reshape(-1)
+    q, flat = blocks.coef.shape[1], blocks.gradient.reshape(-1)
     for j in range(low, high):
         for c in range(q):
             step = steps[(j - low) * q + c]
             blocks.coef[j, c] += step
-            if len(rows):
-                blocks.gradient[j, c] += columns.damping[j] * step
-            elif step != 0:
+            if matrix is not None:
                 line = matrix[j * q + c]
-                for cell in range(len(flat)):
+                for cell in range(len(flat) if step else 0):
                     flat[cell] += step * line[cell]
-        if len(rows):
-            for m in range(k):
-                moves[m] = 0
-                for c in range(q):
-                    moves[m] += columns.coordinates[m, c] * steps[(j - low) * q + c]
+        if columns is not None:
+            moves = columns.spare
+            moves[:] = 0
+            for c in range(q):
+                step = steps[(j - low) * q + c]
+                blocks.gradient[j, c] += columns.damping[j] * step
+                for m in range(len(moves)):
+                    moves[m] += columns.coordinates[m, c] * step
             _push_rows(columns, j, moves)
+
+
+@reordered
+def _gather_rows(columns: Columns, j: int, sums: Array) -> None:
+    rows, k = columns.rows, len(sums)
+    if k == 1:
+        total = np.float32(0)
+        for cell in range(np.uint64(columns.indptr[j]), np.uint64(columns.indptr[j + 1])):
+            total += columns.data[cell] * rows[np.uint32(columns.indices[cell]), 0]
+        sums[0] = total
+        return
+    sums[:] = 0
+    for cell in range(columns.indptr[j], columns.indptr[j + 1]):
+        i, x = np.uint32(columns.indices[cell]), columns.data[cell]
+        for m in range(k):
+            sums[m] += x * rows[i, m]
 
 
 @reordered
@@ -192,8 +204,11 @@ def _push_rows(columns: Columns, j: int, moves: Array) -> None:
 
 
 @inlined
-def _shrink_group(blocks: Blocks, low: int, high: int, slopes: Array, steps: Array) -> None:
-    coef, metric, q, squares = blocks.coef, blocks.metric[low, 0], blocks.coef.shape[1], 0.0
+def _shrink_group(
+    blocks: Blocks, low: int, high: int, stiffness: float, slopes: Array, steps: Array
+) -> None:
+    coef, metric = blocks.coef, stiffness * blocks.metric[low, 0]
+    q, squares = coef.shape[1], 0.0
     for j in range(low, high):
         for c in range(q):
             cell = (j - low) * q + c
@@ -207,30 +222,33 @@ def _shrink_group(blocks: Blocks, low: int, high: int, slopes: Array, steps: Arr
 
 
 @inlined
-def _shrink_line(blocks: Blocks, j: int, slopes: Array, steps: Array) -> None:
+def _shrink_line(blocks: Blocks, j: int, stiffness: float, slopes: Array, steps: Array) -> None:
     """Soft thresholds, after the common shift that makes the results sum to zero if they must."""
     coef, metric, kink, ridge = blocks.coef, blocks.metric, blocks.kink, blocks.ridge
     q, low, high, shift = coef.shape[1], np.inf, -np.inf, 0.0
     for c in range(q):
-        steps[c] = metric[j, c] * coef[j, c] - slopes[c]
+        steps[c] = stiffness * metric[j, c] * coef[j, c] - slopes[c]
         low, high = min(low, steps[c] + kink[j, c]), max(high, steps[c] - kink[j, c])
     is_zero = blocks.is_zero_sum and high <= low
     if blocks.is_zero_sum and not is_zero:
-        shift = _balancing_shift(blocks, j, steps, low, high)
+        shift = _balancing_shift(blocks, j, stiffness, steps, low, high)
     for c in range(q):
         excess = 0.0 if is_zero else max(abs(steps[c] - shift) - kink[j, c], 0.0)
-        steps[c] = np.copysign(excess, steps[c] - shift) / (metric[j, c] + ridge[j, c]) - coef[j, c]
+        bend = stiffness * metric[j, c] + ridge[j, c]
+        steps[c] = np.copysign(excess, steps[c] - shift) / bend - coef[j, c]
 
 
 @inlined
-def _balancing_shift(blocks: Blocks, j: int, pulls: Array, least: float, most: float) -> float:
+def _balancing_shift(
+    blocks: Blocks, j: int, stiffness: float, pulls: Array, least: float, most: float
+) -> float:
     """The root of a sum that is piecewise linear and falls, by Newton's method within a bracket."""
     low, high, shift = least, most, (least + most) / 2
     for _ in range(60):
         total, size, rate = 0.0, 0.0, 0.0
         for c in range(blocks.coef.shape[1]):
             excess = abs(pulls[c] - shift) - blocks.kink[j, c]
-            give = (excess > 0) / (blocks.metric[j, c] + blocks.ridge[j, c])
+            give = (excess > 0) / (stiffness * blocks.metric[j, c] + blocks.ridge[j, c])
             total += np.copysign(max(excess, 0.0) * give, pulls[c] - shift)
             size += (abs(pulls[c]) + abs(shift)) * give
             rate += give

@@ -1,5 +1,6 @@
 """A linear model under any penalty: solve on a few columns, look at all, and repeat."""
 
+import math
 from copy import copy
 from dataclasses import replace
 from itertools import count
@@ -17,6 +18,8 @@ from polymargin.solvers.proximal.restricted import Restricted
 
 _FIRST_SIZE = 32
 _FEW_COLUMNS = 64
+_REACH = 0.95  # A column joins the working set if it pulls with this share of its kink.
+_DOUBT = 0.4  # How wrong a forecast pull may be, as a share of the change in alpha.
 _FLOAT32_TOL = 1e-5
 
 
@@ -35,22 +38,33 @@ class Coefficients(NamedTuple):
         return np.concatenate([padded[lines[columns]], self.values[n_own:]])
 
 
+class _Stop(NamedTuple):
+    """Where the path was at some alpha."""
+
+    alpha: float
+    coef: Coefficients
+    pulls: Array
+
+
 class Fit:
     """The optimum at one alpha, from which it moves on to another."""
 
     def __init__(
         self, problem: Problem, basis: LinearBasis, charges: Charges, settings: Settings
     ) -> None:
-        """It begins with every penalised coefficient at zero."""
+        """It begins with every coefficient at zero."""
         self.problem, self.basis, self.charges, self.settings = problem, basis, charges, settings
         self._is_free, self._width = charges.factors == 0, basis.X.shape[1]
         loss, rounding = self._restricted(self._is_free), Rounding(BLUNT)
-        coef = np.zeros((len(loss.spreads), charges.coordinates.shape[1]))
-        point = loss.at(coef, rounding)
+        point = loss.at(np.zeros((loss.X.shape[1], charges.coordinates.shape[1])), rounding)
         self.newton = Newton(loss, point, rounding, _typical_slope(problem), point.value or 1.0)
-        self.alpha, self.gap = np.inf, self.newton.run(1.0, min(settings.tol, 1e-6), 200)
+        self.alpha, self.gap, self.pulls = np.inf, np.inf, np.zeros(self._width)
+        self._earlier: _Stop | None = None
+
+    def solve_unpenalized(self) -> None:
+        """At the start: fit what is free, and find how hard each column then pulls."""
+        self.gap = self.newton.run(1.0, min(self.settings.tol, 1e-6), 200)
         self.pulls = self._look(exact=True)
-        self._earlier: tuple[float, Coefficients] | None = None
 
     @property
     def coef(self) -> Coefficients:
@@ -78,14 +92,11 @@ class Fit:
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> None:
         rates = self.charges.rates[:, 0]
-        kinks = np.maximum(self.charges.penalty.slope(0 * rates, alpha * rates), 1e-150)
-        # The strong rule: pulls seldom grow faster than alpha falls.
-        reach, guess = (
-            max(2 - self.alpha / alpha, 0.8) if alpha < self.alpha else 0.95,
-            self._guess(alpha),
-        )
-        self._earlier, self.alpha, self.newton.n_iter = (self.alpha, self.coef), alpha, 0
-        shares = (self.pulls + 1e-140 * (kinks == 1e-150)) / kinks
+        kinks = self.charges.penalty.slope(np.zeros(self._width), alpha * rates)
+        guess, pulls, reach = self._forecast(alpha)
+        self._earlier = _Stop(self.alpha, self.coef, self.pulls)
+        self.alpha, self.newton.n_iter = alpha, 0
+        shares = _shares(pulls, kinks)
         for number in count():
             is_wanted, is_complete = self._wanted(shares, reach, _FIRST_SIZE * 2**number)
             if is_wanted is not None:
@@ -93,27 +104,32 @@ class Fit:
             elif guess is not None:
                 self.newton.point = self.newton.loss.at(guess.values, self.newton.rounding)
             self.gap = self.newton.run(alpha, tol if is_complete else max(tol, 1e-3), max_iter)
-            self.pulls, reach, guess = self._look(exact=tol < _FLOAT32_TOL), 0.95, None
-            shares = self.pulls / kinks
+            self.pulls, reach, guess = self._look(exact=tol < _FLOAT32_TOL), _REACH, None
+            shares = _shares(self.pulls, kinks)
             outside = (self._outside(shares) - 1) / self.newton.leniency
             self.gap = max(self.gap, outside)
-            if self.newton.n_iter >= max_iter or (
-                outside <= tol and (is_complete or self.gap <= tol)
-            ):
+            is_solved = outside <= tol and (is_complete or self.gap <= tol)
+            if is_solved or self.newton.n_iter >= max_iter:
                 return
 
-    def _guess(self, alpha: float) -> Coefficients | None:
-        """Where the path is heading, if it has come a like distance."""
-        if self._earlier is None or not alpha < self.alpha < self._earlier[0] < np.inf:
-            return None
-        (columns, values), (before, earlier) = self.coef, self._earlier
-        if (length := np.log(self.alpha / alpha) / np.log(before / self.alpha)) > 2:
-            return None
-        step = values - earlier.on(columns, self._width)
-        if self.basis.X.shape[0] > 1000 * len(values):  # So the path is straight in alpha itself.
-            length *= alpha / self.alpha
-        ahead = values + length * step
-        return Coefficients(columns, self.newton.loss.charges.stopped(values, ahead))
+    def _forecast(self, alpha: float) -> tuple[Coefficients | None, Array, float]:
+        """The coefficients and pulls that the path is heading for, if it has come a like distance,
+        and the share of its kink from which a pull may yet reach it."""
+        if not alpha < self.alpha:
+            return None, self.pulls, _REACH
+        earlier, fall = self._earlier, self.alpha / alpha
+        if earlier is None or not self.alpha * fall**0.5 < earlier.alpha < np.inf:
+            # The strong rule: pulls seldom grow faster than alpha falls.
+            return None, self.pulls, max(2 - fall, 0.8)
+        straight = (self.alpha - alpha) / (earlier.alpha - self.alpha)
+        columns, values = self.coef
+        # Where classes separate, coefficients grow as the logarithm of alpha.
+        is_tall = self.basis.X.shape[0] > 1000 * len(values)
+        length = straight if is_tall else math.log(fall) / math.log(earlier.alpha / self.alpha)
+        ahead = values + length * (values - earlier.coef.on(columns, self._width))
+        guess = Coefficients(columns, self.newton.loss.charges.stopped(values, ahead))
+        pulls = self.pulls + straight * (self.pulls - earlier.pulls)
+        return guess, pulls, max(1 - _DOUBT * (fall - 1), 0.8)
 
     def _outside(self, shares: Array) -> float:
         """The hardest pull from outside the working set, as a share of its kink."""
@@ -126,18 +142,16 @@ class Fit:
         if self._outside(shares) <= (1 + reach) / 2:
             return None, True
         most, cut = 2 * np.count_nonzero(self.coef.values.any(axis=1)) + spare, reach
-        if len(pulling := shares[(shares > reach) & (shares < 1e9)]) > most:
+        if len(pulling := shares[(shares > reach) & (shares < np.inf)]) > most:
             cut = np.partition(pulling, -most)[-most]
         return shares >= cut, cut <= 1
 
     def _restricted(self, is_wanted: Array) -> Restricted:
         order, n_wanted = self.charges.order, np.count_nonzero(is_wanted)
         # Picking out columns is not worth a copy if there are few, or most are wanted.
-        is_narrow = (
-            self._width <= min(_FEW_COLUMNS, self.basis.X.shape[0])
-            and n_wanted > self._is_free.sum()
-        )
-        columns = order if is_narrow or n_wanted > 0.7 * self._width else order[is_wanted[order]]
+        is_narrow = self._width <= min(_FEW_COLUMNS, self.basis.X.shape[0])
+        takes_all = n_wanted > (self._is_free.sum() if is_narrow else 0.7 * self._width)
+        columns = order if takes_all else order[is_wanted[order]]
         return Restricted(self.problem, self.basis, self.charges, columns, self.settings.max_memory)
 
     def _look(self, *, exact: bool) -> Array:
@@ -145,9 +159,15 @@ class Fit:
         point, loss = self.newton.point, self.newton.loss
         if loss.is_whole:
             return self.charges.pulls(point.gradient[np.argsort(loss.columns)])
-        slopes = np.concatenate(point.slopes) @ self.charges.coordinates
-        gradient = self.basis.rmatvec(slopes, np.float64 if exact else np.float32)
-        return self.charges.pulls(gradient).astype(np.float64, copy=False)
+        slopes = point.slopes @ self.charges.coordinates
+        scale = np.abs(slopes).max() or 1.0  # Squares must stay within float32's range.
+        gradient = self.basis.rmatvec(slopes / scale, np.float64 if exact else np.float32)
+        return np.multiply(self.charges.pulls(gradient), scale, dtype=np.float64)
+
+
+def _shares(pulls: Array, kinks: Array) -> Array:
+    """Of their kinks. Nothing holds a column without one at zero."""
+    return np.divide(pulls, kinks, out=np.full(len(pulls), np.inf), where=kinks > 0)
 
 
 def _typical_slope(problem: Problem) -> float:

@@ -207,7 +207,7 @@ def read_recovery(record: Record) -> integrals.Recovery:
     kernel = kernels.resolve(parameters.decode(record["kernel"]))
     mixing = record.floats("mixing", len(landmarks), None)
     features = integrals.Features(kernel, (low, high), landmarks, mixing)
-    size = features.n_free + mixing.shape[1]
+    size = features(np.array([[low]])).shape[1]  # This also tries the kernel.
     return integrals.Recovery(
         integrals.Quadrature(
             (low, high), record.floats("nodes", None), record.value("node_weight", float)

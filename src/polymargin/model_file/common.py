@@ -140,6 +140,8 @@ def read_rule(record: Record) -> Rule | None:
     if "calibration_scale" in record:
         offsets = record.floats("calibration_offsets", k)
         calibration = Calibration(float(record["calibration_scale"]), offsets)
+    if method is None and calibration is None:
+        raise ValueError("it has neither a loss nor a calibration")
     return Rule(
         classes,
         record.floats("class_weights", k),

@@ -102,7 +102,10 @@ def _read_function(
     if isinstance(kernel, kernels.Gaussian) and "precision" in record:
         precision = {"float32": "float32", "float64": "float64"}[record["precision"]]
         return functions.GaussianFunction(kernel, vectors, coef, precision)
-    return functions.KernelFunction(kernel, vectors, coef)
+    function = functions.KernelFunction(kernel, vectors, coef)
+    if len(coef):
+        function(vectors[:1])  # A kernel names its columns, which must be among these.
+    return function
 
 
 def write_local(model: LocalModel) -> Fields:

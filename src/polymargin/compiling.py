@@ -1,7 +1,8 @@
 """The one way in which a loop is compiled."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -29,6 +30,16 @@ class _OptionalCache(FunctionCache):
             super().save_overload(signature, data)
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Compiling makes so many objects that Python would keep searching them all for cycles."""
+    with ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
 # Without Numba's runtime a loop cannot allocate, and so spends nothing on reference counts.
 _OPTIONS = {
     "_nrt": False,
@@ -41,6 +52,7 @@ _OPTIONS = {
 def compiled(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache on disk where that is possible."""
     dispatcher = njit(function, nogil=True, **_OPTIONS)
+    dispatcher.compile = _collection_paused()(dispatcher.compile)
     with suppress(RuntimeError):  # Raised when no folder can hold the cache.
         dispatcher._cache = _OptionalCache(function)
     return cast(Function, dispatcher)

@@ -107,6 +107,11 @@ class Basis(ABC):
         return n_rows**2 * (self.entry_work + n_outputs)
 
     @cached_property
+    def idle_buffers(self) -> list[Array]:
+        """Memory that solvers have finished with, for the next fold or alpha."""
+        return []
+
+    @cached_property
     def centre(self) -> Centre:
         n_rows = len(self.diagonal)
         sample = np.arange(0, n_rows, -(-n_rows // _CENTRE_ROWS))

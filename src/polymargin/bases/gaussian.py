@@ -66,7 +66,9 @@ class GaussianBasis(Basis):
         add_expansion(out, lifted, rows, lifted, SparseCoef.of(centres, coef, dtype))
 
     def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
-        if len(coef) < symmetric.LEAST_ROWS:
+        is_small = len(coef) < symmetric.LEAST_ROWS and len(coef) ** 2 * self.entry_work < 2e8
+        is_sparse = coef.size > len(coef) * self.entry_work / 2 + 3 * np.count_nonzero(coef)
+        if is_small or is_sparse:
             return super().product(coef, dtype, rows)
         lifted = self._lifted[np.dtype(dtype).itemsize]
         index = np.arange(len(coef)) if rows is None else rows

@@ -88,8 +88,9 @@ def fill_block(lifted: Array, centres: Array, rows: Array, panels: Array, out: A
             panel = panels[index]
             for start in range(strip, min(strip + _STRIP, centres.size), 4):
                 tile = _tile(panel, lifted, centres, start)
-                for line in range(min(4, centres.size - start)):
-                    store(out, (start + line) * out.shape[1] + index * lanes, tile[line])
+                for line in range(4):  # A fixed count keeps the tile in registers.
+                    if start + line < centres.size:
+                        store(out, (start + line) * out.shape[1] + index * lanes, tile[line])
 
 
 @compiled

@@ -138,12 +138,10 @@ def _propagate(sub: Subproblem, now: State, scratch: Scratch, term: np.uintp, st
 
 @inlined
 def _settle(sub: Subproblem, now: State, scratch: Scratch) -> None:
-    """Leave no step waiting, and write every term's shortfall."""
+    """Leave no step waiting."""
     for margin in range(np.uintp(len(sub.widths))):
         if scratch.n_waiting[margin]:
             _catch_up(sub, now.change, scratch, np.uintp(margin))
-    for term in range(np.uintp(len(scratch.shortfalls))):
-        scratch.shortfalls[term] = _shortfall(sub, now, term)
 
 
 @inlined
@@ -163,6 +161,17 @@ def _best_exchange(
 
 
 @inlined
+def _violation(sub: Subproblem, now: State, shortfalls: Array, group: int) -> float:
+    """The slope of the group's best exchange. Writes its terms' shortfalls, but for the lag."""
+    if len(now.room) == len(shortfalls):  # Groups of one need no branches.
+        slope = shortfalls[group] = _shortfall(sub, now, group)
+        return max(slope * (now.room[group] > 0), -slope * (now.multipliers[group] > 0))
+    for term in range(sub.starts[group], sub.starts[group + 1]):
+        shortfalls[term] = _shortfall(sub, now, term)
+    return _best_exchange(sub, now, shortfalls, group)[2]
+
+
+@inlined
 def _scan(sub: Subproblem, now: State, scratch: Scratch) -> tuple[float, float, int]:
     """Write what each group would gain. Returns the worst violation, a worthwhile gain, and
     the number of violators."""
@@ -170,11 +179,7 @@ def _scan(sub: Subproblem, now: State, scratch: Scratch) -> tuple[float, float, 
     worst = total = best = 0.0
     n_violators = 0
     for group in range(np.uintp(len(gains))):
-        if len(gains) == len(shortfalls):  # Groups of one need no branches.
-            slope = shortfalls[group]
-            violation = max(slope * (now.room[group] > 0), -slope * (now.multipliers[group] > 0))
-        else:
-            violation = _best_exchange(sub, now, shortfalls, group)[2]
+        violation = _violation(sub, now, shortfalls, group)
         gain = gains[group] = violation * violation * sub.compliance[group]
         worst, best = max(worst, violation), max(best, gain)
         total += gain
@@ -185,16 +190,15 @@ def _scan(sub: Subproblem, now: State, scratch: Scratch) -> tuple[float, float, 
 @inlined
 def _exchange(sub: Subproblem, now: State, scratch: Scratch, group: int, least_gain: float) -> int:
     """Make the group's best exchange if it gains enough, and return the work done."""
-    for is_exact in range(2):  # Most groups fail without the lag, which is slow to fetch.
-        for member in range(sub.starts[group], sub.starts[group + 1]):
-            if is_exact:
-                scratch.shortfalls[member] -= _lag(sub, scratch, member)
-            else:
-                scratch.shortfalls[member] = _shortfall(sub, now, member)
-        rising, falling, violation = _best_exchange(sub, now, scratch.shortfalls, group)
-        step = violation * sub.compliance[group]
-        if violation * step <= least_gain:
-            return 0
+    # Most groups fail without the lag, which is slow to fetch.
+    if _violation(sub, now, scratch.shortfalls, group) ** 2 * sub.compliance[group] <= least_gain:
+        return 0
+    for member in range(sub.starts[group], sub.starts[group + 1]):
+        scratch.shortfalls[member] -= _lag(sub, scratch, member)
+    rising, falling, violation = _best_exchange(sub, now, scratch.shortfalls, group)
+    step = violation * sub.compliance[group]
+    if violation * step <= least_gain:
+        return 0
     step = min(
         _OVER_RELAXATION * step, now.room[group] if falling < 0 else now.multipliers[falling]
     )
@@ -210,12 +214,12 @@ def _exchange(sub: Subproblem, now: State, scratch: Scratch, group: int, least_g
 
 
 @inlined
-def _reach(sub: Subproblem, now: State, before: State, shortfalls: Array) -> float:
+def _reach(sub: Subproblem, now: State, before: State) -> float:
     """The best multiple of the step from `before` to `now` to add, bounds aside."""
     slope = bend = 0.0
-    for term in range(len(now.multipliers)):
+    for term in range(np.uintp(len(now.multipliers))):
         step = now.multipliers[term] - before.multipliers[term]
-        slope += step * shortfalls[term]
+        slope += step * _shortfall(sub, now, term)
         for side in range(2):
             slot, margin = sub.slots[term, side], sub.margins[term, side]
             tilt = now.imbalance[margin] - before.imbalance[margin]
@@ -287,7 +291,7 @@ def ascend(
         _settle(sub, now, scratch)
         if 2 * n_moves >= max(n_violators, 1):
             n_moves = 0
-            work += _extend(sub, now, before, scratch, _reach(sub, now, before, scratch.shortfalls))
+            work += _extend(sub, now, before, scratch, _reach(sub, now, before))
             continue
         worst, threshold, n_violators = _scan(sub, now, scratch)
         for margin in range(len(now.imbalance)):
@@ -316,7 +320,7 @@ def ascend(
 
 @compiled
 def jump(sub: Subproblem, now: State, scratch: Scratch, multipliers: Array) -> None:
-    """Move to `multipliers`, and write the shortfalls there."""
+    """Move to `multipliers`."""
     for term in range(np.uintp(len(multipliers))):
         step = multipliers[term] - now.multipliers[term]
         if step != 0:

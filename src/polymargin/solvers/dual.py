@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from polymargin.arrays import Array
-from polymargin.bases.base import Basis, aligned_empty
+from polymargin.bases.base import Basis
 from polymargin.solvers import selection
 from polymargin.solvers.iterate import Assessment, Iterate
+from polymargin.solvers.layout import Workspace
 from polymargin.solvers.problem import Problem, Settings, Solution, held
 from polymargin.solvers.working_set import WorkingSet
 
@@ -27,22 +27,24 @@ def solve(
     point = Iterate(problem, basis)
     if start is not None:
         _resume(point, start)
-    rounds = _Rounds(point, settings)
-    while rounds.count < settings.max_iter and rounds.n_idle <= _PATIENCE:
-        rounds.advance()
-        if rounds.state.gap <= settings.tol:
-            solution = _conclude(point, rounds.state, settings, rounds.count)
-            if solution.gap <= settings.tol:
-                return solution
-            rounds.doubt()
+    largest = _LARGEST_BLOCKS if settings.certify else _LARGEST_LOOSE_BLOCKS
+    with Workspace(basis, min(3 * settings.max_memory // 4, largest)) as workspace:
+        rounds = _Rounds(point, settings, workspace)
+        while rounds.count < settings.max_iter and rounds.n_idle <= _PATIENCE:
+            rounds.advance()
+            if rounds.state.gap <= settings.tol:
+                solution = _conclude(point, rounds.state, settings, rounds.count)
+                if solution.gap <= settings.tol:
+                    return solution
+                rounds.doubt()
     return _conclude(point, rounds.state, settings, rounds.count)
 
 
 class _Rounds:
     """Sizes each working set, decides how far to solve it, and reacts when progress stops."""
 
-    def __init__(self, point: Iterate, settings: Settings) -> None:
-        self.point, self.settings = point, settings
+    def __init__(self, point: Iterate, settings: Settings, workspace: Workspace) -> None:
+        self.point, self.settings, self._workspace = point, settings, workspace
         self.state = point.assess(1.0)
         self.count = self.n_idle = 0
         self._marked_dual = 0.0
@@ -50,11 +52,9 @@ class _Rounds:
         n_rows, n_margins = point.h.shape
         first_size = int(_FIRST_SIZE * np.sqrt(n_margins))  # More margins, smaller blocks.
         # A set of this size costs about as much to solve as to carry to every row.
-        self._cheap_size = 1500 + n_rows * (n_margins + 2) * point.basis.entry_work / 700
+        balanced = 1500 + n_rows * (n_margins + 2) * point.basis.entry_work / 700
+        self._cheap_size = min(balanced, 12 * first_size)
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
-        largest = _LARGEST_BLOCKS if settings.certify else _LARGEST_LOOSE_BLOCKS
-        self._capacity = min(3 * settings.max_memory // 4, largest)
-        self._buffer = np.empty(0, np.uint8)
 
     def advance(self) -> None:
         """Run one round."""
@@ -65,7 +65,8 @@ class _Rounds:
         is_complete = before.survey.n_violating < 0.1 * before.survey.n_free
         usual = before.survey.worst * max(0.01 if is_complete else 0.14, enough)
         self._tolerance = max(min(usual, self._ceiling), before.survey.worst / 100)
-        buffer, spare = self._reserve(working_set.nbytes), self.settings.max_memory - self._capacity
+        buffer = self._workspace.reserve(working_set.nbytes)
+        spare = self.settings.max_memory - self._workspace.capacity
         self._react(before, settled=working_set.improve(buffer, self._tolerance, spare))
 
     def _react(self, before: Assessment, *, settled: bool) -> None:
@@ -99,7 +100,7 @@ class _Rounds:
     def _choose(self) -> WorkingSet:
         """All free terms, and enough others to take in the violators, as far as memory allows."""
         problem, survey = self.point.problem, self.state.survey
-        n_free = survey.n_free
+        n_free, capacity = survey.n_free, self._workspace.capacity
         # Rounds without progress mean that terms just outside the set keep swinging into play.
         wanted = (1.2 + self.n_idle) * survey.n_violating + 0.05 * n_free + 64
         wanted = min(max(wanted, 0.3 * self._n_others), 2 * self._n_others)
@@ -109,19 +110,11 @@ class _Rounds:
         while True:
             entries = selection.choose(problem, survey, n_free, self._n_others, self.count)
             working_set = WorkingSet(self.point, entries)
-            if working_set.nbytes <= self._capacity or n_free + self._n_others <= 64:
+            if working_set.nbytes <= capacity or n_free + self._n_others <= 64:
                 return working_set
-            size = 0.95 * (n_free + self._n_others) * np.sqrt(self._capacity / working_set.nbytes)
+            size = 0.95 * (n_free + self._n_others) * np.sqrt(capacity / working_set.nbytes)
             self._n_others = int(min(self._n_others, max(size - n_free, size / 4))) or 1
             n_free = int(min(n_free, size - self._n_others))
-
-    def _reserve(self, nbytes: int) -> Array:
-        """Memory for blocks. Pages cost most when first touched, so one large buffer is reused."""
-        if nbytes > len(self._buffer):
-            size = max(min(16 * nbytes, self._capacity), nbytes) // 8 * 8
-            del self._buffer  # Free the old one first.
-            self._buffer = aligned_empty(size, np.uint8)
-        return self._buffer
 
 
 def _resume(point: Iterate, start: Solution) -> None:
@@ -133,7 +126,9 @@ def _resume(point: Iterate, start: Solution) -> None:
     totals = np.bincount(groups, amounts)[groups]
     # Multipliers at their bound grow with it and free ones do not; one factor keeps the balance.
     share_full = np.count_nonzero(ratio * totals > 0.999 * bounds) / max(len(entries), 1)
-    amounts *= np.minimum(bounds / totals, min(ratio, ratio**share_full))
+    # Where most are at their bound they must stay there, or the next set would have to hold them.
+    factor = ratio if share_full > 0.6 else min(ratio, ratio**share_full)
+    amounts *= np.minimum(bounds / totals, factor)
     point.move(entries, amounts, start.intercept)
 
 

@@ -1,14 +1,43 @@
 """Where a working set's kernel lies in memory. `ascent.Subproblem` explains slots and blocks."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from polymargin.arrays import Array
-from polymargin.bases.base import Basis, padded
+from polymargin.bases.base import Basis, aligned_empty, padded
 
 # A block of more than this share of the rows takes longer to copy from a cache than it saves.
 _LARGEST_COPY = 0.08
+
+
+class Workspace:
+    """Memory for blocks. Pages cost most when first touched, so solves on a basis pass it on."""
+
+    def __init__(self, basis: Basis, capacity: int) -> None:
+        self._idle, self.capacity, self._buffer = (
+            basis.idle_buffers,
+            capacity,
+            np.empty(0, np.uint8),
+        )
+
+    def __enter__(self) -> Self:
+        with suppress(IndexError):
+            if len(buffer := self._idle.pop()) <= self.capacity:
+                self._buffer = buffer
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._idle.append(self._buffer)
+
+    def reserve(self, nbytes: int) -> Array:
+        if nbytes > len(self._buffer):
+            self._buffer = np.empty(0, np.uint8)  # Free the old ones first.
+            self._idle.clear()
+            size = max(min(16 * nbytes, self.capacity), nbytes) // 8 * 8
+            self._buffer = aligned_empty(size, np.uint8)
+        return self._buffer
 
 
 class Lines(NamedTuple):

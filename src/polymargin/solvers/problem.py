@@ -117,9 +117,13 @@ class Problem:
         rows, terms = np.divmod(entries, self.shape[1])
         return rows, self.labels[rows] * self.shape[1] + terms
 
+    @cached_property
+    def _code_and_zero(self) -> Array:
+        return np.vstack([self.risk.code, 0 * self.risk.code[0]])
+
     def directions(self, entries: Array) -> Array:
         """The gradient of each entry's margin, in the k − 1 coordinates of the simplex."""
-        code, cells = np.vstack([self.risk.code, 0 * self.risk.code[0]]), self.locate(entries)[1]
+        code, cells = self._code_and_zero, self.locate(entries)[1]
         plus, minus = self.terms.plus.take(cells), self.terms.minus.take(cells)
         return code.take(plus, axis=0) - code.take(minus, axis=0)
 
@@ -151,22 +155,38 @@ class Problem:
         """
         entries = held(multipliers)
         amounts, groups = multipliers.ravel()[entries], entries // self.group_size
-        directions = self.directions(entries)
-        pulls = amounts[:, None] * directions
-        means = pulls / self.bounds.ravel()[groups, None]
-        if self.terms.largest_only and len(entries):
-            starts = run_starts(groups)
-            means = np.repeat(np.add.reduceat(means, starts[:-1]), np.diff(starts), axis=0)
-        spreads = directions - means
-        imbalance, negligible = amounts @ directions, 1e-11 * amounts.sum()
-        values, vectors = np.linalg.eigh(pulls.T @ spreads)
+        bounds, cells = self.bounds.ravel()[groups], self.locate(entries)[1]
+        plus, minus = self.terms.plus.take(cells), self.terms.minus.take(cells)
+        code, negligible = self._code_and_zero, 1e-11 * amounts.sum()
+
+        def imbalance(amounts: Array) -> Array:
+            gains, losses = (np.bincount(side, amounts, len(code)) for side in (plus, minus))
+            return np.asarray((gains - losses) @ code)
+
+        if self.terms.largest_only:
+            rows, coef = self.coef(entries, amounts)
+            pulls = coef @ self.risk.code / np.sqrt(self.bounds[rows])
+            covariance = _laplacian(code, plus, minus, amounts) - pulls.T @ pulls
+        else:
+            covariance = _laplacian(code, plus, minus, amounts * (1 - amounts / bounds))
+        values, vectors = np.linalg.eigh(covariance)
         usable = values > negligible
-        tilt = -vectors[:, usable] @ (imbalance @ vectors[:, usable] / values[usable])
-        factors = 1 + spreads @ tilt
-        if (factors < 0).any() or (means @ tilt > 1).any():
+        tilt = (
+            code @ vectors[:, usable] @ (-imbalance(amounts) @ vectors[:, usable] / values[usable])
+        )
+        slopes = tilt[plus] - tilt[minus]
+        means = np.bincount(groups, amounts * slopes)[groups] / bounds
+        if (1 + slopes - means < 0).any() or (means > 1).any():
             return False
-        multipliers.ravel()[entries] = amounts * factors
-        return bool(np.abs(factors @ pulls).max() <= negligible)
+        multipliers.ravel()[entries] = amounts = amounts * (1 + slopes - means)
+        return bool(np.abs(imbalance(amounts)).max() <= negligible)
+
+
+def _laplacian(code: Array, plus: Array, minus: Array, weights: Array) -> Array:
+    """Σ weight · d d′, where d = code[plus] − code[minus], without forming each d."""
+    links = np.bincount(plus * len(code) + minus, weights, len(code) ** 2).reshape(len(code), -1)
+    links = links + links.T
+    return np.asarray(code.T @ (np.diag(links.sum(axis=1)) - links) @ code)
 
 
 def held(multipliers: Array) -> Array:

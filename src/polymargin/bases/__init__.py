@@ -14,7 +14,7 @@ __all__ = ["Basis", "build"]
 
 # Reading an entry from memory costs about as much as computing one from this many columns.
 _WIDE = 64
-_SMALL = 100_000
+_SMALL, _FEW_ROWS = 100_000, 1000
 # The more columns, the more a stored entry saves, and the more memory that is worth.
 _CACHE_BYTES_PER_COLUMN = 2**22
 
@@ -32,5 +32,12 @@ def build(kernel: kernels.Kernel, X: Matrix, max_memory: int) -> Basis:
         basis = GaussianBasis(X, kernel.gamma)
         fits = 4 * n_rows * (n_rows + 64) <= min(max_memory, _CACHE_BYTES_PER_COLUMN * n_columns)
         return CachedBasis(basis) if fits and n_columns >= _WIDE else basis
-    computed = ComputedBasis(kernel, X)
-    return StoredBasis(computed.matrix()) if 8 * n_rows**2 <= max_memory else computed
+    return _kept(ComputedBasis(kernel, X), max_memory // n_rows**2)
+
+
+def _kept(computed: ComputedBasis, bytes_per_entry: int) -> Basis:
+    """In float64, which spares computing it again, and in float32, which is read twice as fast."""
+    basis = StoredBasis(computed.matrix()) if bytes_per_entry >= 8 else computed
+    spare = bytes_per_entry - (0 if basis is computed else 8)
+    is_worth_it = spare > 4 and len(basis.diagonal) > _FEW_ROWS and basis.float32_is_safe
+    return CachedBasis(basis) if is_worth_it else basis

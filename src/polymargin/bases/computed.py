@@ -11,7 +11,7 @@ from polymargin.bases.base import FLOAT32_EPSILON, Basis
 from polymargin.kernels import Kernel
 
 # Small enough that the temporary arrays of a kernel's formula stay in cache.
-_BLOCK_ROWS, _BLOCK_CENTRES = 128, 512
+_BLOCK_ROWS, _BLOCK_CENTRES = 128, 256
 
 
 def finite(values: Array) -> Array:
@@ -25,7 +25,8 @@ def finite(values: Array) -> Array:
 def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
     """K(X, centres) @ coef."""
     out = np.zeros((X.shape[0], coef.shape[1]))
-    blocks = [(centres[part], coef[part]) for part in _runs(len(coef), _BLOCK_CENTRES)]
+    step = _BLOCK_CENTRES * max(_BLOCK_ROWS // max(len(out), 1), 1)
+    blocks = [(centres[part], coef[part]) for part in _runs(len(coef), step)]
 
     def multiply(rows: slice) -> None:
         block = X[rows]

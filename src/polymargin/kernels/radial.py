@@ -6,7 +6,6 @@ from typing import final
 
 import numpy as np
 from scipy import sparse, special
-from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
 
 from polymargin import parts
@@ -14,6 +13,8 @@ from polymargin.arrays import Array, Matrix, squared_distances
 from polymargin.kernels.widths import WithGamma
 
 Gamma = float | str | Sequence[float]
+
+_FEW_COLUMNS = 32  # With more, a matrix product gives squared distances sooner.
 
 
 class Radial(WithGamma, ABC):
@@ -33,7 +34,12 @@ class Radial(WithGamma, ABC):
         return self.of(np.zeros(X.shape[0]))
 
     def _distances(self, X: Matrix, Y: Matrix) -> Array:
-        return squared_distances(self._weighted(X), self._weighted(Y))
+        from polymargin.kernels import differences
+
+        X, Y = self._weighted(X), self._weighted(Y)
+        if sparse.issparse(X) or sparse.issparse(Y) or X.shape[1] > _FEW_COLUMNS:
+            return squared_distances(X, Y)
+        return differences.squared(X, Y)
 
 
 @final
@@ -59,9 +65,11 @@ class Laplacian(Radial):
         return np.exp(-distances)
 
     def _distances(self, X: Matrix, Y: Matrix) -> Array:
+        from polymargin.kernels import differences
+
         X, Y = self._weighted(X, 1), self._weighted(Y, 1)
         is_sparse = sparse.issparse(X) or sparse.issparse(Y)
-        return manhattan_distances(X, Y) if is_sparse else cdist(X, Y, "cityblock")
+        return manhattan_distances(X, Y) if is_sparse else differences.absolute(X, Y)
 
     def _spread(self, X: Matrix, shares: Array) -> float:
         mean = shares @ X
@@ -96,7 +104,8 @@ class Matern(Radial):
         nu = self.nu
         r = np.sqrt(4 * nu * np.fmin(distances, 1e6))
         if nu in (0.5, 1.5, 2.5):
-            return np.asarray(np.exp(-r) * (1 + (nu > 1) * r * (1 + (nu > 2) * r / 3)))
+            factor = 1 if nu < 1 else 1 + r if nu < 2 else 1 + r * (1 + r / 3)
+            return np.asarray(np.exp(-r) * factor)
         with np.errstate(divide="ignore", invalid="ignore"):  # Next to r = 0, where K is 1.
             log_bessel = np.log(special.kve(nu, r)) - r
             logs = nu * np.log(r / 2) + log_bessel + np.log(2) - special.gammaln(nu)

@@ -38,6 +38,13 @@ def periodic(s: Array, t: Array) -> Array:
     return -_k4(np.abs(s - t))
 
 
+def _periodic_sum(S: Array, T: Array) -> Array:
+    """`periodic` between all pairs of rows, summed over their columns."""
+    from polymargin.kernels import differences
+
+    return np.asarray((S.shape[1] / 30 - differences.bumps(S, T)) * (1 / 24))
+
+
 def natural_period(distinct: Array) -> float:
     """The range plus the mean spacing, so that the last value comes just before the first."""
     count = len(distinct)
@@ -87,8 +94,22 @@ class CubicSpline(Kernel):
         return np.asarray((dense(X) - low) / (high - low))
 
     def gram(self, X: Matrix, Y: Matrix) -> Array:
-        pairs = zip(self._unit(X).T, self._unit(Y).T, strict=True)
-        return np.asarray(sum(self._one(s[:, None], t) for s, t in pairs))
+        S, T = self._unit(X), self._unit(Y)
+        U, V = np.clip(S, 0, 1), np.clip(T, 0, 1)
+        gram = _periodic_sum(U, V) + self._features(U) @ self._features(V).T
+        self._continue(gram, S, U, T)
+        self._continue(gram.T, T, V, U)
+        return np.asarray(gram)
+
+    def _continue(self, gram: Array, S: Array, clipped: Array, T: Array) -> None:
+        """Add what the few cells of S that lie beyond the domain gain over their clipped values."""
+        for column in np.flatnonzero((clipped != S).any(axis=0)):
+            rows, t = np.flatnonzero(clipped[:, column] != S[:, column]), T[:, column]
+            s, end = S[rows, column, None], clipped[rows, column, None]
+            gram[rows] += self._one(s, t) - self._one(end, t)
+
+    def _features(self, S: Array) -> Array:
+        return np.hstack([_k2(S), S - 0.5]) if self.linear else _k2(S)
 
     def diagonal(self, X: Matrix) -> Array:
         return np.asarray(self._one(self._unit(X), self._unit(X)).sum(axis=1))
@@ -123,8 +144,7 @@ class PeriodicSpline(Kernel):
         return PeriodicSpline(np.squeeze(periods).tolist())
 
     def gram(self, X: Matrix, Y: Matrix) -> Array:
-        phases = (np.transpose(dense(rows) / self.period % 1) for rows in (X, Y))
-        return np.asarray(sum(periodic(s[:, None], t) for s, t in zip(*phases, strict=True)))
+        return _periodic_sum(dense(X) / self.period % 1, dense(Y) / self.period % 1)
 
     def diagonal(self, X: Matrix) -> Array:
         return np.full(X.shape[0], X.shape[1] / 720)

@@ -240,6 +240,6 @@ def test_a_spline_on_many_columns_is_the_sum_of_each_within_and_beyond_its_domai
     X, Y = np.random.default_rng(0).normal(0.5, 0.4, (2, 30, 4))
     X[0] = 1e6
     s, t = X[:, None], Y[None]
-    expected = kernels.splines.cubic(s, t) + linear * (s - 0.5) * (t - 0.5)
-    found = kernels.CubicSpline((0, 1), linear)(X, Y)
+    expected = K.splines.cubic(s, t) + linear * (s - 0.5) * (t - 0.5)
+    found = K.CubicSpline((0, 1), linear)(X, Y)
     assert_allclose(found, expected.sum(axis=2), rtol=1e-12, atol=1e-14)

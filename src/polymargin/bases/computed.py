@@ -4,14 +4,17 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from polymargin import threads
 from polymargin.arrays import Array, Matrix
 from polymargin.bases.base import FLOAT32_EPSILON, Basis
 from polymargin.kernels import Kernel
 
-# Small enough that the temporary arrays of a kernel's formula stay in cache.
-_BLOCK_ROWS, _BLOCK_CENTRES = 128, 256
+
+def _block_shape(X: Matrix) -> tuple[int, int]:
+    """So small that a formula's temporary arrays stay in cache, unless slicing X is slow."""
+    return (256, 512) if sparse.issparse(X) else (128, 256)
 
 
 def finite(values: Array) -> Array:
@@ -25,7 +28,8 @@ def finite(values: Array) -> Array:
 def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
     """K(X, centres) @ coef."""
     out = np.zeros((X.shape[0], coef.shape[1]))
-    step = _BLOCK_CENTRES * max(_BLOCK_ROWS // max(len(out), 1), 1)
+    height, width = _block_shape(X)
+    step = width * max(height // max(len(out), 1), 1)
     blocks = [(centres[part], coef[part]) for part in _runs(len(coef), step)]
 
     def multiply(rows: slice) -> None:
@@ -33,7 +37,7 @@ def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
         for vectors, weights in blocks:
             out[rows] += finite(kernel.gram(block, vectors)) @ weights
 
-    runs = _runs(len(out), _BLOCK_ROWS)
+    runs = _runs(len(out), height)
     with threads.serial_blas if len(runs) > 1 else nullcontext():
         threads.run(multiply, runs)
     return out
@@ -61,8 +65,9 @@ class ComputedBasis(Basis):
         out += expand(self.kernel, self.X if rows is None else self.X[rows], self.X[centres], coef)
 
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
-        blocks = [(part, self.X[rows[part]]) for part in _runs(len(rows), _BLOCK_CENTRES)]
-        for lines in _runs(len(centres), _BLOCK_ROWS):
+        height, width = _block_shape(self.X)
+        blocks = [(part, self.X[rows[part]]) for part in _runs(len(rows), width)]
+        for lines in _runs(len(centres), height):
             threads.stop_if_abandoned()
             block = self.X[centres[lines]]
             for part, vectors in blocks:
@@ -78,7 +83,7 @@ class ComputedBasis(Basis):
             self.fill(rows[part], rows[part.start :], matrix[part, part.start :])
             matrix[part.stop :, part] = matrix[part, part.stop :].T
 
-        threads.run(fill_upper, _runs(len(matrix), _BLOCK_CENTRES))
+        threads.run(fill_upper, _runs(len(matrix), _block_shape(self.X)[1]))
         return matrix
 
 

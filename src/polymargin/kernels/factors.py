@@ -5,6 +5,7 @@ On several columns they are additive. A level that a kernel does not know has no
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, final
 
 import numpy as np
@@ -36,12 +37,18 @@ class Factor(Kernel, ABC):
 
     def gram(self, X: Matrix, Y: Matrix) -> Array:
         pairs = zip(dense(X).T, dense(Y).T, strict=True)
-        return np.asarray(sum(self._one(s, t) for s, t in pairs))
+        return reduce(np.add, (self._one(s, t) for s, t in pairs))
 
     def _one(self, s: Array, t: Array) -> Array:
-        first, second = (values[:, None] == np.asarray(self.levels) for values in (s, t))
-        gram = self.between(first.argmax(axis=1)[:, None], second.argmax(axis=1), first.shape[1])
-        return np.asarray(gram * first.any(axis=1)[:, None] * second.any(axis=1))
+        first, second = self._positions(s), self._positions(t)
+        seen, which = np.unique(second, return_inverse=True)
+        table = self.between(first[:, None], seen, np.size(self.levels))  # type: ignore[arg-type]
+        return np.take(table * (first[:, None] >= 0) * (seen >= 0), which, axis=1)
+
+    def _positions(self, values: Array) -> Array:
+        """Among the levels, or −1."""
+        matches = values[:, None] == np.asarray(self.levels)
+        return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
 
 @final

@@ -1,7 +1,7 @@
 """Some or all lines of a compressed sparse matrix times a few dense columns, on all threads.
 
-The dense side is cut into strips one cache line wide, so a stored cell costs one load. Each thread
-writes lines of the result that are its own, so there are no partial sums.
+The dense side is cut into strips at most one cache line wide, so a stored cell costs one load. Each
+thread writes lines of the result that are its own, so there are no partial sums.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,8 @@ import numpy as np
 from polymargin import threads
 from polymargin.arrays import Array, Matrix
 from polymargin.bases.base import aligned_empty
-from polymargin.bases.simd import LINE_BYTES, add_scaled, load_line, store
-from polymargin.compiling import compiled, reordered
+from polymargin.bases.simd import LINE_BYTES, add_scaled, load_four, load_line, store
+from polymargin.compiling import compiled, inlined, reordered
 
 _TASK_CELLS = 2**19
 _MOST_SPANS = 8
@@ -78,9 +78,10 @@ class Compressed:
     def times(self, dense: Array, dtype: Any = np.float64, *, squared: bool = False) -> Array:
         """Each line's products with the dense columns."""
         cells = self._cells.indices, self._cells.values(dtype, squared=squared)
-        loop = _gather_one if dense.shape[1] == 1 else _gather_strip
 
         def gather(strip: Array, sums: Array) -> None:
+            loop = _gather_one if strip.shape[1] == 1 else _gather_strip
+
             def task(part: slice) -> None:
                 loop(self._starts[part], self._ends[part], *cells, strip, sums[part])
 
@@ -91,9 +92,10 @@ class Compressed:
     def combined(self, dense: Array, dtype: Any = np.float64) -> Array:
         """The sums of the lines, each weighted by its line of the dense columns."""
         cells, cuts = (self._cells.indices, self._cells.values(dtype)), self._cuts
-        loop = _scatter_one if dense.shape[1] == 1 else _scatter_strip
 
         def scatter(strip: Array, sums: Array) -> None:
+            loop = _scatter_one if strip.shape[1] == 1 else _scatter_strip
+
             def task(span: int) -> None:
                 loop(cuts[span], cuts[span + 1], *cells, strip, sums)
 
@@ -107,12 +109,12 @@ class Compressed:
 
 
 def _by_strips(add: Callable[[Array, Array], None], dense: Array, n_sums: int, dtype: Any) -> Array:
-    length, width = dense.shape
-    lanes = 1 if width == 1 else LINE_BYTES // np.dtype(dtype).itemsize
-    strip, sums = (aligned_empty(n * lanes, dtype).reshape(n, lanes) for n in (length, n_sums))
+    (length, width), most = dense.shape, LINE_BYTES // np.dtype(dtype).itemsize
     out = np.empty((n_sums, width), dtype)
-    for first in range(0, width, lanes):
-        count = min(lanes, width - first)
+    for first in range(0, width, most):
+        count = min(most, width - first)
+        lanes = 1 if count == 1 else 4 if count <= 4 else most  # A narrow strip stays in cache.
+        strip, sums = (aligned_empty(n * lanes, dtype).reshape(n, lanes) for n in (length, n_sums))
         strip[:, :count], strip[:, count:], sums[:] = dense[:, first : first + count], 0, 0
         add(strip, sums)
         out[:, first : first + count] = sums[:, :count]
@@ -123,12 +125,20 @@ def _by_strips(add: Callable[[Array, Array], None], dense: Array, n_sums: int, d
 def _gather_strip(
     starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
 ) -> None:
-    lanes = sums.shape[1]
     for line in range(len(starts)):
-        total = load_line(sums, line * lanes)
-        for cell in range(np.uint64(starts[line]), np.uint64(ends[line])):
-            total = add_scaled(total, cells[cell], load_line(strip, np.intp(indices[cell]) * lanes))
-        store(sums, line * lanes, total)
+        run = slice(starts[line], ends[line])
+        if sums.shape[1] == 4:
+            _gather_line(load_four, indices[run], cells[run], strip, sums[line])
+        else:
+            _gather_line(load_line, indices[run], cells[run], strip, sums[line])
+
+
+@inlined
+def _gather_line(load: Any, indices: Array, cells: Array, strip: Array, sums: Array) -> None:
+    total = load(sums, 0)
+    for cell in range(len(cells)):
+        total = add_scaled(total, cells[cell], load(strip, np.intp(indices[cell]) * len(sums)))
+    store(sums, 0, total)
 
 
 @compiled
@@ -151,12 +161,20 @@ def _dot(first: int, last: int, indices: Array, cells: Array, column: Array, tot
 def _scatter_strip(
     starts: Array, ends: Array, indices: Array, cells: Array, strip: Array, sums: Array
 ) -> None:
-    lanes = sums.shape[1]
     for line in range(len(starts)):
-        weights = load_line(strip, line * lanes)
-        for cell in range(np.uint64(starts[line]), np.uint64(ends[line])):
-            place = np.intp(indices[cell]) * lanes
-            store(sums, place, add_scaled(load_line(sums, place), cells[cell], weights))
+        run = slice(starts[line], ends[line])
+        if sums.shape[1] == 4:
+            _scatter_line(load_four, indices[run], cells[run], strip[line], sums)
+        else:
+            _scatter_line(load_line, indices[run], cells[run], strip[line], sums)
+
+
+@inlined
+def _scatter_line(load: Any, indices: Array, cells: Array, weights: Array, sums: Array) -> None:
+    vector = load(weights, 0)
+    for cell in range(len(cells)):
+        place = np.intp(indices[cell]) * len(weights)
+        store(sums, place, add_scaled(load(sums, place), cells[cell], vector))
 
 
 @compiled

@@ -11,12 +11,13 @@ import numpy as np
 from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.linear import LinearBasis
+from polymargin.bases.simd import LINE_BYTES, add_scaled, load_line, store
 from polymargin.compiling import compiled, inlined, reordered
-from polymargin.risks.hinges import Hinges
 from polymargin.solvers.problem import Problem, Rows, Settings, Solution, held
 
 _SWEEP_CELLS = 2**26  # In one call, so that Ctrl-C is heard.
-_SWEEPS_PER_ROUND, _RUN = 8, 16
+_SWEEPS_PER_ROUND, _RUN = 4, 16
+_LANES = LINE_BYTES // 8
 
 
 class _Cells(NamedTuple):
@@ -37,40 +38,86 @@ class _State(NamedTuple):
 def solve(
     problem: Problem, basis: LinearBasis, settings: Settings, start: Solution | None
 ) -> Solution:
-    X, terms, k = basis.X, problem.terms, problem.terms.n_margins
-    constant = float(np.mean(basis.diagonal)) / 1000 + 1e-12
-    cells = _Cells(
-        X.indptr.astype(np.int64),
-        X.indices.astype(np.int32, copy=False),
-        X.data,
-        basis.diagonal + constant,
-        constant,
-    )
-    multipliers, intercept = np.zeros(problem.shape), np.zeros(k)
-    if start is not None:
-        totals = start.multipliers.reshape(*problem.bounds.shape, -1).sum(axis=2)
-        shrinking = np.minimum(problem.bounds / np.maximum(totals, 1e-300), 1)
-        multipliers, intercept = start.multipliers * shrinking, start.intercept.copy()
-    weights = np.ascontiguousarray(basis.weights(*_coef(problem, multipliers)))
-    state = _State(multipliers, weights, intercept, np.zeros(len(multipliers), np.int64))
-    rows, rng, scratch = (
-        np.flatnonzero(problem.weights),
-        np.random.default_rng(0),
-        np.empty((2, k + 1)),
-    )
-    n_batches, worst = X.nnz * k // _SWEEP_CELLS + 1, np.inf
+    """Sweep in rounds, and bound the optimum after any that seems to have reached it."""
+    run = _Run(problem, basis, start)
     for n_iter in range(1, settings.max_iter + 1):
         for _ in range(_SWEEPS_PER_ROUND):
-            shape, found = (terms.largest_only, terms.is_absolute), []
-            for batch in np.array_split(_shuffled(rows, rng), n_batches):
-                threads.stop_if_abandoned()
-                found.append(_sweep(problem.rows, cells, state, batch, *shape, worst, scratch))
-            worst = max(found)
-            intercept += 0.5 * constant * _imbalance(terms, problem.labels, multipliers)
-        solution = _assess(problem, basis, state, worst, n_iter)
-        if solution.gap <= settings.tol:
+            run.sweep()
+        objective, stretch, margins = run.stretched()
+        if run.rough_bound() < (1 - 3 * settings.tol) * objective and n_iter < settings.max_iter:
+            continue
+        bound = problem.lower_bound(run.state.multipliers, basis.weights)
+        if (gap := min(abs(1 - bound / objective), 1.0)) <= settings.tol:
             break
-    return solution
+    multipliers, weights, intercept, _ = run.state
+    function = stretch * weights, stretch * intercept, margins
+    evidence = float(objective * problem.unit), float(gap), n_iter
+    return Solution(None, *function, multipliers, problem.alpha, *evidence)
+
+
+class _Run:
+    def __init__(self, problem: Problem, basis: LinearBasis, start: Solution | None) -> None:
+        self.problem, self.basis, X, k = problem, basis, basis.X, problem.terms.n_margins
+        constant = float(np.mean(basis.diagonal)) / 1000 + 1e-12
+        indices = X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False)
+        self._cells = _Cells(*indices, X.data, basis.diagonal + constant, constant)
+        multipliers, intercept = np.zeros(problem.shape), np.zeros(k)
+        # A row's weights are read in whole vectors, the last of which may run past the end.
+        weights = np.zeros((X.shape[1] + _LANES, k))[: X.shape[1]]
+        if start is not None:
+            totals = start.multipliers.reshape(*problem.bounds.shape, -1).sum(axis=2)
+            shrinking = np.minimum(problem.bounds / np.maximum(totals, 1e-300), 1)
+            multipliers, intercept = start.multipliers * shrinking, start.intercept.copy()
+            weights[:] = basis.weights(*_coef(problem, multipliers))
+        self.state = _State(multipliers, weights, intercept, np.zeros(len(multipliers), np.int64))
+        self._rows, self._rng = np.flatnonzero(problem.weights), np.random.default_rng(0)
+        self._worst = np.inf  # The last sweep's violation.
+
+    def sweep(self) -> None:
+        problem, state, terms = self.problem, self.state, self.problem.terms
+        n_batches = len(self._cells.data) * terms.n_margins // _SWEEP_CELLS + 1
+        scratch, found = np.empty((2, terms.n_margins + _LANES)), []
+        for batch in np.array_split(_shuffled(self._rows, self._rng), n_batches):
+            threads.stop_if_abandoned()
+            options = terms.largest_only, terms.is_absolute, self._worst
+            found.append(_sweep(problem.rows, self._cells, state, batch, *options, scratch))
+        self._worst = max(found)
+        state.intercept[:] += 0.5 * self._cells.constant * self._imbalance()
+
+    def stretched(self) -> tuple[float, float, Array]:
+        """Near the hard margin a slight shortfall is dear, and stretching the function removes it.
+
+        Returns the objective, the factor and the margins.
+        """
+        problem, (_, weights, intercept, _), rows = self.problem, self.state, self.problem.rows
+        margins = np.pad(self.basis.matvec(weights) + intercept, [(0, 0), (0, 1)])
+        plus, minus, targets = (
+            table[rows.labels] for table in (rows.plus, rows.minus, rows.target)
+        )
+        leads = np.take_along_axis(margins, plus, 1) - np.take_along_axis(margins, minus, 1)
+        norm = np.vdot(weights, weights)
+
+        def objective(stretch: float) -> float:
+            by_group = (targets - stretch * leads).reshape(*problem.bounds.shape, -1)
+            loss = np.vdot(problem.bounds, by_group.max(axis=2, initial=0))
+            return float(loss + stretch**2 * norm / 2)
+
+        least, stretch = min((objective(s), s) for s in (1, 1 + self._worst / 3, 1 + self._worst))
+        return least, stretch, stretch * np.asfortranarray(margins[:, :-1])
+
+    def rough_bound(self) -> float:
+        """The dual, were the intercept held where it is."""
+        multipliers, weights, intercept, _ = self.state
+        reward = np.vdot(multipliers, self.problem.terms.target[self.problem.labels])
+        return float(reward - np.vdot(weights, weights) / 2 - intercept @ self._imbalance())
+
+    def _imbalance(self) -> Array:
+        terms, labels, amounts = self.problem.terms, self.problem.labels, self.state.multipliers
+        by_label = np.array([np.bincount(labels, line, len(terms.plus)) for line in amounts.T]).T
+        sides = (side.ravel() for side in (terms.plus, terms.minus))
+        ups, downs = (np.bincount(side, by_label.ravel(), terms.n_margins + 1) for side in sides)
+        sums = (ups - downs)[:-1]
+        return np.asarray(sums - terms.is_absolute * sums.mean())
 
 
 def _shuffled(rows: Array, rng: np.random.Generator) -> Array:
@@ -82,37 +129,6 @@ def _shuffled(rows: Array, rng: np.random.Generator) -> Array:
 def _coef(problem: Problem, multipliers: Array) -> tuple[Array, Array]:
     entries = held(multipliers)
     return problem.coef(entries, multipliers.ravel()[entries])
-
-
-def _imbalance(terms: Hinges, labels: Array, multipliers: Array) -> Array:
-    sides = (table[labels].ravel() for table in (terms.plus, terms.minus))
-    ups, downs = (np.bincount(side, multipliers.ravel(), terms.n_margins + 1) for side in sides)
-    sums = (ups - downs)[:-1]
-    return np.asarray(sums - terms.is_absolute * sums.mean())
-
-
-def _assess(
-    problem: Problem, basis: LinearBasis, state: _State, worst: float, n_iter: int
-) -> Solution:
-    """Near the hard margin a slight shortfall is dear, and stretching the function removes it."""
-    margins = np.asfortranarray(basis.matvec(state.weights) + state.intercept)
-    norm, stretches = np.vdot(state.weights, state.weights), (1.0, 1 + worst / 3, 1 + worst)
-    costs = [
-        problem.scales @ problem.risk.values(s * margins, problem.labels) + s**2 * norm / 2
-        for s in stretches
-    ]
-    objective, stretch = min(zip(costs, stretches, strict=True))
-    gap = min(abs(1 - problem.lower_bound(state.multipliers, basis.weights) / objective), 1.0)
-    function = stretch * state.weights, stretch * state.intercept, stretch * margins
-    return Solution(
-        None,
-        *function,
-        state.multipliers,
-        problem.alpha,
-        float(objective * problem.unit),
-        float(gap),
-        n_iter,
-    )
 
 
 @compiled
@@ -127,12 +143,13 @@ def _sweep(
     scratch: Array,
 ) -> float:
     """Solve each row's multipliers in turn. Returns the worst violation that was met."""
-    margins, changes, k, worst = scratch[0], scratch[1], len(state.intercept), 0.0
+    k, worst = len(state.intercept), 0.0
+    margins, changes = scratch[0, : k + 1], scratch[1, : k + 1]
     for i in order:
         if state.rests[i] > 0:
             state.rests[i] -= 1
             continue
-        _read(cells, state, i, margins)
+        _read(cells, state, i, scratch[0])
         for m in range(k + 1):
             changes[m] = 0
         if largest_only:
@@ -153,20 +170,25 @@ def _sweep(
 
 @reordered
 def _read(cells: _Cells, state: _State, i: int, margins: Array) -> None:
-    k = len(state.intercept)
-    margins[k] = 0
+    """Row i's margins, and a zero. What lies beyond those is overwritten."""
+    k, run = len(state.intercept), slice(cells.indptr[i], cells.indptr[i + 1])
+    indices, values = cells.indices[run], cells.data[run]
+    margins[:] = 0
     if k == 1:
-        total = state.intercept[0]
-        for cell in range(np.uint64(cells.indptr[i]), np.uint64(cells.indptr[i + 1])):
-            total += cells.data[cell] * state.weights[np.uint32(cells.indices[cell]), 0]
+        total = 0.0
+        for cell in range(len(values)):
+            total += values[cell] * state.weights[np.uint32(indices[cell]), 0]
         margins[0] = total
-        return
+    else:
+        for first in range(0, k, _LANES):
+            sums = load_line(margins, first)
+            for cell in range(len(values)):
+                line = load_line(state.weights, np.intp(indices[cell]) * k + first)
+                sums = add_scaled(sums, values[cell], line)
+            store(margins, first, sums)
+    margins[k] = 0
     for m in range(k):
-        margins[m] = state.intercept[m]
-    for cell in range(cells.indptr[i], cells.indptr[i + 1]):
-        line, x = state.weights[np.uint32(cells.indices[cell])], cells.data[cell]
-        for m in range(k):
-            margins[m] += x * line[m]
+        margins[m] += state.intercept[m]
 
 
 @inlined

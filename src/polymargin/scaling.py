@@ -185,7 +185,7 @@ class Fences:
         plain = Scaling.learn(X, weights, None, standardize=True, centre=True, moments=moments)
         low, high = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
         for bulk in outliers.find(X, weights, plain.mean, plain.factor * is_number):
-            if targets is None or np.ptp(targets) <= 3 * np.ptp(targets[~bulk.is_outlier]):
+            if targets is None or _are_usual(targets, bulk.is_outlier):
                 low[bulk.column], high[bulk.column] = bulk.limits
         return cls(low, high) if np.isfinite(low).any() else None
 
@@ -207,6 +207,11 @@ def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
     blocks = [scaling.apply(X) for scaling in scalings]
     is_sparse = any(scaling.is_sparse for scaling in scalings)
     return sparse.hstack(blocks, format="csr") if is_sparse else np.hstack(blocks)
+
+
+def _are_usual(targets: Array, is_outlier: Array) -> bool:
+    """Whether the outliers' targets are known, and not far from the others."""
+    return bool(is_outlier.any() and np.ptp(targets) <= 3 * np.ptp(targets[~is_outlier]))
 
 
 def _tamed(values: Array) -> Array:

@@ -1,24 +1,26 @@
 """A recipe applied to data: the task that solvers see, and the way back to a `Model`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from polymargin import kernels, threads
 from polymargin.arrays import Array, Matrix, row_blocks
 from polymargin.bases import functions
-from polymargin.binding import Binding
+from polymargin.binding import Binding, leaves
 from polymargin.blocks import Block
 from polymargin.calibration import Calibration, by_class
 from polymargin.charges import Charges
 from polymargin.estimators import budget
 from polymargin.estimators.inputs import Data, Population, Recipe
 from polymargin.estimators.model import Evidence, Model, Trust
+from polymargin.kernels.dot_product import DotProduct
 from polymargin.methods import Margin
 from polymargin.risks import LargestTerm, Risk
 from polymargin.rule import Rule
 from polymargin.sample import Sample
-from polymargin.scaling import Scaling, side_by_side
+from polymargin.scaling import Fences, Scaling, side_by_side
 from polymargin.solvers import Settings, Solution
 from polymargin.solvers.problem import Reweighting
 from polymargin.stakes import Stakes
@@ -60,6 +62,7 @@ class Study:
             recipe.tol, recipe.max_iter, budget.spare(recipe, data, risk, len(weights))
         )
         whole = data.population or Population(np.arange(len(data.codes)))
+        X, whole = _fenced(recipe, data, sample, X, weights, whole)
         unpenalized = self._unpenalized(X, weights, whole)
         binding = Binding(
             recipe.kernel, X, weights, data.columns, recipe.standardize, whole.moments
@@ -208,6 +211,28 @@ def _sample(recipe: Recipe, data: Data) -> tuple[Sample, Matrix]:
     )
     is_whole = len(sample.rows) == len(data.X)
     return sample, data.X if is_whole else data.X[np.ix_(sample.rows, sample.rows)]
+
+
+def _fenced(
+    recipe: Recipe, data: Data, sample: Sample, X: Matrix, weights: Array, whole: Population
+) -> tuple[Matrix, Population]:
+    """With gross outliers held in, if a dot product sees them. A given alpha is for plain ones."""
+    has_products = any(isinstance(leaf, DotProduct) for leaf, _ in leaves(recipe.kernel))
+    if not (has_products and recipe.standardize and recipe.alpha is None):
+        return X, whole
+    targets = None if data.targets is None else data.targets[sample.rows]
+    fences = Fences.learn(X, weights, ~data.columns.is_indicator, whole.moments, targets)
+    if fences is None:
+        return X, whole
+    X = fences.apply(X)
+    if whole.blocks is None or whole.moments is None:
+        return X, whole
+    moments = fences.corrected(whole.moments, X, weights)
+    return X, whole._replace(blocks=whole.blocks.map(partial(_held_in, fences)), moments=moments)
+
+
+def _held_in(fences: Fences, block: Block) -> Block:
+    return block._replace(X=fences.apply(block.X))
 
 
 def _term_weights(data: Data, sample: Sample, risk: Risk) -> Array | None:

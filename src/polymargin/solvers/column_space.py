@@ -14,8 +14,6 @@ from polymargin.solvers.hessians import in_parts, whole_hessian
 from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.space import Function, Space, cholesky, inverse_root, solve_factored
 
-__all__ = ["ColumnSpace", "whole_hessian"]
-
 
 class ColumnSpace(Space):
     """h = X @ coef."""

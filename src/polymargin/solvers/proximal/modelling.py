@@ -46,7 +46,7 @@ class Modeller(ABC):
 @final
 class Products(Modeller):
     def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
-        return SpectralModel(*goal, self.X, point.curvature, damping)
+        return SpectralModel(goal, self.X, point.curvature, damping)
 
 
 @final
@@ -54,7 +54,7 @@ class Sweeps(Modeller):
     """Few rows lie on a kink, and whole products converge too slowly on so uneven a curvature."""
 
     def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
-        return ColumnModel(*goal, self.X.compressed, point.curvature, damping)
+        return ColumnModel(goal, self.X.compressed, point.curvature, damping)
 
 
 @final
@@ -88,7 +88,7 @@ class Matrices(Modeller):
             self.stride, self._n_sampled = 1, self.X.shape[0]
         self._last, damped = (matrix, point, age + self._step_time), matrix.copy()
         damped.reshape(-1)[:: len(damped) + 1] += damping.repeat(self._code.shape[1])
-        return MatrixModel(*goal, damped)
+        return MatrixModel(goal, damped)
 
     def _formed(self, point: Visit, is_rough: bool) -> Array:
         curvature, dtype = point.curvature, self.X.basis.rough_dtype if is_rough else np.float64

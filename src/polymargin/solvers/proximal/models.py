@@ -32,15 +32,9 @@ class Goal(NamedTuple):
 
 
 class Model(ABC):
-    def __init__(
-        self,
-        charges: Charges,
-        tangent: Tangent,
-        coef: Array,
-        gradient: Array,
-        metric: Array,
-        allowed: Array,
-    ) -> None:
+    def __init__(self, goal: Goal, metric: Array) -> None:
+        """`metric` is about the Hessian's diagonal."""
+        charges, tangent, coef, gradient, allowed = goal
         self.charges, self.tangent, self.coef = charges, tangent, coef.copy()
         tops = metric.max(axis=1) + 1e-200
         floors = charges.group_maxima(tops) if charges.is_grouped else 1e-9 * tops
@@ -95,18 +89,8 @@ class MatrixModel(SweptModel):
 
     _n_rounds = 30
 
-    def __init__(
-        self,
-        charges: Charges,
-        tangent: Tangent,
-        coef: Array,
-        gradient: Array,
-        allowed: Array,
-        matrix: Array,
-    ) -> None:
-        super().__init__(
-            charges, tangent, coef, gradient, matrix.diagonal().reshape(coef.shape), allowed
-        )
+    def __init__(self, goal: Goal, matrix: Array) -> None:
+        super().__init__(goal, matrix.diagonal().reshape(goal.coef.shape))
         self._matrix = matrix
 
     def minimum(self) -> Array:
@@ -116,10 +100,8 @@ class MatrixModel(SweptModel):
         if self.charges.is_zero_sum:
             self._leap()
             return self.coef
-        matrix, slopes = (
-            self._matrix + np.diag(ridge.ravel() + 1e-200),
-            self._blocks.gradient + ridge * self.coef,
-        )
+        matrix = self._matrix + np.diag(ridge.ravel() + 1e-200)
+        slopes = self._blocks.gradient + ridge * self.coef
         return self.coef - solve_factored(cholesky(matrix), slopes.ravel()).reshape(slopes.shape)
 
     def _descend(self, number: int) -> bool:
@@ -158,9 +140,8 @@ class MatrixModel(SweptModel):
         direction = np.zeros_like(coef)
         direction.flat[free] = step = -solve_factored(cholesky(matrix), slopes)
         is_turning = (kink > 0) & (values * step < 0)
-        first = (
-            1.0 if charges.is_grouped else (-values[is_turning] / step[is_turning]).min(initial=1)
-        )
+        turns = -values[is_turning] / step[is_turning]
+        first = 1.0 if charges.is_grouped else turns.min(initial=1)
         lengths = [length for length in (1, 0.3, 0.1) if length > first]
         self._try(direction, (*lengths, first * (1 + 1e-9), first / 4, first / 30))
 
@@ -174,29 +155,18 @@ class ColumnModel(SweptModel):
 
     _n_rounds = 40
 
-    def __init__(
-        self,
-        charges: Charges,
-        tangent: Tangent,
-        coef: Array,
-        gradient: Array,
-        allowed: Array,
-        X: Matrix,
-        curvature: Curvature,
-        damping: Array,
-    ) -> None:
-        code, (weights, pivots) = np.ascontiguousarray(charges.coordinates), curvature
+    def __init__(self, goal: Goal, X: Matrix, curvature: Curvature, damping: Array) -> None:
+        code, (weights, pivots) = np.ascontiguousarray(goal.charges.coordinates), curvature
         diagonals, k, cells = curvature.diagonals(code), len(code), X.data.astype(np.float32)
         squares = sparse.csr_array((cells**2, X.indices, X.indptr), shape=X.shape[::-1])
-        metric = squares @ diagonals.astype(np.float32) + damping[:, None]
-        super().__init__(charges, tangent, coef, gradient, metric, allowed)
+        super().__init__(goal, squares @ diagonals.astype(np.float32) + damping[:, None])
         rows = np.zeros((len(weights), 3 * k if k > 1 else 2), np.float32)
         rows[:, k : 2 * k], rows[:, 2 * k :] = weights, 0 if pivots is None else pivots
         indptr, indices = (a.astype(np.int32, copy=False) for a in (X.indptr, X.indices))
-        self._columns = Columns(
-            indptr, indices, cells, rows, code, damping, np.empty(k, np.float32)
-        )
-        self._X, self._curvature, self._trail = X, curvature, np.empty((_MEMORY + 1, coef.size))
+        spare = np.empty(k, np.float32)
+        self._columns = Columns(indptr, indices, cells, rows, code, damping, spare)
+        self._X, self._curvature = X, curvature
+        self._trail = np.empty((_MEMORY + 1, self.coef.size))
 
     def _descend(self, number: int) -> bool:
         self._trail[0], worst = self.coef.ravel(), np.inf
@@ -220,9 +190,8 @@ class ColumnModel(SweptModel):
             slopes[:] += pushes
             gradient[:] += damped
 
-        return float(
-            np.vdot(step, gradient + damped / 2) + np.sum(moves * (slopes + pushes / 2))
-        ), commit
+        change = np.vdot(step, gradient + damped / 2) + np.sum(moves * (slopes + pushes / 2))
+        return float(change), commit
 
     def _leap(self) -> None:
         """The mixture of recent points whose steps most nearly cancel."""

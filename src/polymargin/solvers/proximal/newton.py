@@ -16,8 +16,6 @@ from polymargin.solvers.proximal.models import Goal
 from polymargin.solvers.proximal.points import Visit, search
 from polymargin.solvers.proximal.restricted import Restricted
 
-__all__ = ["BLUNT", "Newton", "search"]
-
 BLUNT = 1.0
 # Sweeps over columns slow down as kinks sharpen. A factorised matrix hardly does.
 _SHARPEST_MATRIX, _SHARPEST_COLUMNS = 1e5, 30.0

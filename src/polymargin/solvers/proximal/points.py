@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,18 +60,7 @@ def _joined(parts: Sequence) -> Array:
     return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
-class Located(Protocol):
-    """The loss at some coefficients, with its kinks rounded."""
-
-    @property
-    def coef(self) -> Array: ...
-    @property
-    def gradient(self) -> Array: ...
-    @property
-    def rounded(self) -> float: ...
-
-
-Place = TypeVar("Place", bound=Located)
+Place = TypeVar("Place", bound=Point)
 
 
 def search(

@@ -8,12 +8,9 @@ from polymargin.bases import column_sets
 from polymargin.bases.linear import LinearBasis
 from polymargin.charges import Charges
 from polymargin.risks import Curvature, Rounding
-from polymargin.solvers.hessians import updated
 from polymargin.solvers.problem import Problem
 from polymargin.solvers.proximal import bernoulli, modelling
 from polymargin.solvers.proximal.points import ByRow, Visit
-
-__all__ = ["Restricted", "updated"]
 
 # A block's share of the value, slack, travel and gradient, and what is kept of its rows.
 _Share = tuple[float, float, float, Array, ByRow]
@@ -66,7 +63,7 @@ class Restricted:
         return value, slack, travel, self.X.transposed_times(slopes, rows), by_row
 
     def _bernoulli_share(self, rows: slice, coef: Array, rounding: Rounding) -> _Share:
-        X, pulls, stride = self.X.own[rows], self.problem.signed_shares[rows], self.modeller.stride
-        value, gradient, slopes, bends = bernoulli.expand(X, coef, pulls)
+        X, shares, stride = self.X.own[rows], self.problem.signed_shares[rows], self.modeller.stride
+        value, gradient, slopes, bends = bernoulli.expand(X, coef, shares)
         by_row = ByRow(None if self.is_whole else slopes, Curvature(stride * bends[::stride]), ())
         return value, 0.0, 0.0, gradient, by_row

@@ -10,10 +10,9 @@ import numpy as np
 from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.column_sets import ColumnSet
-from polymargin.charges import Charges, Tangent
 from polymargin.risks import Curvature
 from polymargin.solvers.hessians import in_precision
-from polymargin.solvers.proximal.models import Model
+from polymargin.solvers.proximal.models import Goal, Model
 from polymargin.solvers.proximal.sweeps import shrink
 
 _MOST_STEPS, _MEMORY = 150, 6
@@ -26,37 +25,26 @@ class SpectralModel(Model):
     Sparse columns all lean the same way, so they are centred against the intercept's.
     """
 
-    def __init__(
-        self,
-        charges: Charges,
-        tangent: Tangent,
-        coef: Array,
-        gradient: Array,
-        allowed: Array,
-        X: ColumnSet,
-        curvature: Curvature,
-        damping: Array,
-    ) -> None:
+    def __init__(self, goal: Goal, X: ColumnSet, curvature: Curvature, damping: Array) -> None:
         dtype, self._constant = X.basis.rough_dtype, len(X.chosen)
         self._X, self._damping = X, damping[:, None]
-        self._code, self._curvature = (
-            charges.coordinates.astype(dtype),
-            in_precision(curvature, dtype),
-        )
+        self._code = goal.charges.coordinates.astype(dtype)
+        self._curvature = in_precision(curvature, dtype)
         diagonals = self._curvature.diagonals(self._code)
         sizes = diagonals.sum(axis=1, keepdims=True)
         self._means = X.transposed_times(sizes / max(sizes.sum(), 1e-30))
         self._means[self._constant] = 0
         metric = X.squares_times(diagonals) + self._damping
-        super().__init__(charges, tangent, coef, self._centred(gradient), metric, allowed)
+        super().__init__(goal._replace(gradient=self._centred(goal.gradient)), metric)
 
     def _centred(self, gradient: Array) -> Array:
         return np.asarray(gradient - self._means * gradient[self._constant])
 
-    def _uncentred(self, step: Array) -> Array:
-        """In place."""
+    def _moves(self, step: Array) -> Array:
+        """Of the margins, column-major."""
+        step = step.astype(self._code.dtype)
         step[self._constant] -= self._means[:, 0] @ step
-        return step
+        return np.asarray(np.dot(self._code, self._X.times(step).T).T)
 
     def minimum(self) -> Array:
         start, step, code = self.coef.copy(), np.empty_like(self.coef), self._code
@@ -68,7 +56,7 @@ class SpectralModel(Model):
                 self.coef += step
                 break
             slope += self.charges.rise(self.tangent, self.coef, target := self.coef + step)
-            moves = np.dot(code, self._X.times(self._uncentred(step.astype(code.dtype))).T).T
+            moves = self._moves(step)
             pushes, damped = self._curvature.times(moves), self._damping * step
             bend = float(np.vdot(moves.T, pushes.T) + np.vdot(step, damped))
             if (value := values[-1] + slope + bend / 2) > max(values[-_MEMORY:]) + 0.01 * slope:

@@ -13,7 +13,7 @@ from polymargin.arrays import Array
 from polymargin.bases.features import Features
 from polymargin.charges import Charges
 from polymargin.solvers.problem import Problem, Settings, Solution
-from polymargin.solvers.proximal.newton import search
+from polymargin.solvers.proximal.points import search
 from polymargin.solvers.streamed.loss import Loss
 from polymargin.solvers.streamed.progress import Progress
 from polymargin.solvers.streamed.steps import MatrixSteps, RidgeSteps, Steps

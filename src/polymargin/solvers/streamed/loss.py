@@ -1,6 +1,7 @@
 """The mean loss of all rows as a function of the coefficients, and its Hessian on a sample."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,24 +10,15 @@ from polymargin.bases.features import Features
 from polymargin.blocks import LocalBlocks
 from polymargin.risks import Curvature, Rounding
 from polymargin.solvers.problem import Problem
+from polymargin.solvers.proximal.points import Point
 from polymargin.solvers.streamed.passes import Pass
 
 _BLUNTEST = 2.0
 
 
-class Point(NamedTuple):
-    """The loss at some coefficients: those of the features, and then of the null space."""
-
-    coef: Array
-    value: float
-    slack: float
-    travel: float
+@dataclass(frozen=True)
+class Tally(Point):
     n_lossy: float  # The rows that have a slope.
-    gradient: Array
-
-    @property
-    def rounded(self) -> float:
-        return self.value - self.slack - self.travel
 
 
 class Loss:
@@ -54,12 +46,12 @@ class Loss:
         raw, free = mixing @ by_margin[: mixing.shape[1]], by_margin[mixing.shape[1] :]
         return Pass(self.problem.risk, reader, raw, free, sharpness, self.dtype, self._total)
 
-    def at(self, coef: Array, sharpness: float) -> Point:
+    def at(self, coef: Array, sharpness: float) -> Tally:
         self.n_passes += 1
         sums, raw, free = self._rows.reduce(self.task(coef, sharpness))
         gradient = np.vstack([(self.code.T @ raw.T @ self.features.mixing).T, free @ self.code])
         value, slack, travel = sums[:3].tolist()
-        return Point(coef, value, slack, travel, sums[3], gradient)
+        return Tally(coef, value, slack, travel, gradient, sums[3])
 
     def margins(self, coef: Array, rows: Array | slice = slice(None)) -> Array:
         """Of the problem's own rows."""

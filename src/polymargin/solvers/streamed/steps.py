@@ -9,11 +9,11 @@ import numpy as np
 
 from polymargin.arrays import Array
 from polymargin.charges import Charges
-from polymargin.solvers.column_space import whole_hessian
-from polymargin.solvers.proximal.models import MatrixModel
-from polymargin.solvers.proximal.restricted import updated
+from polymargin.solvers.hessians import updated, whole_hessian
+from polymargin.solvers.proximal.models import Goal, MatrixModel
+from polymargin.solvers.proximal.points import Point
 from polymargin.solvers.space import cholesky, solve_factored
-from polymargin.solvers.streamed.loss import Loss, Point
+from polymargin.solvers.streamed.loss import Loss
 
 _MOST_UNKNOWNS, BYTES_PER_CELL = 2500, 64
 _ROWS_PER_UNKNOWN, _LEAST_ROWS = 8, 4000
@@ -105,10 +105,8 @@ class MatrixSteps(Steps):
         spreads = np.append(self.loss.features.spreads, np.ones(self._n_free))
         pull = (self.charges.violations(point.coef, point.gradient, tangent) / spreads).max()
         allowed = (0.01 * pull + 1e-300) * spreads
-        model = MatrixModel(
-            self.charges, tangent, point.coef, point.gradient, allowed, self._matrix
-        )
-        return model.minimum(), 0.0
+        goal = Goal(self.charges, tangent, point.coef, point.gradient, allowed)
+        return MatrixModel(goal, self._matrix).minimum(), 0.0
 
 
 @final

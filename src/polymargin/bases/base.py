@@ -15,7 +15,7 @@ FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _CENTRE_ROWS = 64
 _FEW_ROWS = 1000
 # Multiply-adds in one task: enough to repay waking a thread, few enough to answer Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 15 * 10**6, 2 * 10**9
+_LEAST_WORK, MOST_WORK = 15 * 10**6, 2 * 10**9
 
 
 class Centre(NamedTuple):
@@ -60,7 +60,7 @@ class Basis(ABC):
 
     @abstractmethod
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
-        """Write K[centres, rows] into `out`, whose lines are `padded` with finite values."""
+        """Start the lines of `out` with K[centres, rows], `padded` with finite values."""
 
     def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
         """K[rows, rows] @ coef."""
@@ -146,7 +146,7 @@ def _n_tasks(work: int) -> int:
     n_threads = min(threads.count(), work // _LEAST_WORK) or 1
     # Long work is cut finer, so that a thread that joins late still gets a share.
     n_turns = 4 if n_threads > 1 and work > 16 * n_threads * _LEAST_WORK else 1
-    return int(n_threads * max(n_turns, -(-work // (n_threads * _MOST_WORK))))
+    return int(n_threads * max(n_turns, -(-work // (n_threads * MOST_WORK))))
 
 
 def _runs(n_lines: int, n_tasks: int, dtype: Any) -> list[slice]:

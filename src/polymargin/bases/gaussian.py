@@ -40,7 +40,7 @@ def add_expansion(
         )
 
     work_per_row = len(coef.centres) * (width + _EXP_WORK) + 4 * len(coef.values)
-    threads.run(multiply, tasks(len(index), work_per_row, dtype))
+    threads.run(multiply, tasks(len(index), work_per_row * dtype.itemsize // 4, dtype))
 
 
 class GaussianBasis(Basis):
@@ -80,5 +80,5 @@ class GaussianBasis(Basis):
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         lifted, lanes = self._lifted[out.itemsize], padded(1, out.dtype)
         width = lifted.shape[1]
-        panels = aligned_empty(width * out.shape[1], out.dtype).reshape(-1, width, lanes)
-        gaussian_tiles.fill_block(lifted, centres, rows, panels, out)
+        panels = aligned_empty(width * padded(len(rows), out.dtype), out.dtype)
+        gaussian_tiles.fill_block(lifted, centres, rows, panels.reshape(-1, width, lanes), out)

@@ -79,7 +79,7 @@ def _add_dense(tile: tuple[Any, Any, Any, Any], weights: Array, first: int, sums
 
 @compiled
 def fill_block(lifted: Array, centres: Array, rows: Array, panels: Array, out: Array) -> None:
-    """out[c, r] = K(centres[c], rows[r]); a line of `out` is as long as the panels together."""
+    """out[c, r] = K(centres[c], rows[r]), as far along each line as the panels reach."""
     lanes = panels.shape[2]
     for index in range(len(panels)):
         _pack(lifted, rows, index * lanes, panels[index])

@@ -6,8 +6,10 @@ import numpy as np
 
 from polymargin import threads
 from polymargin.arrays import Array
-from polymargin.bases.base import FLOAT32_EPSILON, Basis, aligned_empty, padded, tasks
+from polymargin.bases.base import FLOAT32_EPSILON, MOST_WORK, Basis, aligned_empty, padded, tasks
 from polymargin.compiling import compiled
+
+_MIRRORED_ROWS = 256  # So few that turning them over stays in the cache.
 
 
 class StoredBasis(Basis):
@@ -44,10 +46,7 @@ class CachedBasis(StoredBasis):
     float32_pays = True
 
     def __init__(self, source: Basis) -> None:
-        rows = np.arange(len(source.diagonal))
-        matrix = aligned_empty(len(rows) * padded(len(rows), np.float32), np.float32)
-        self.matrix = self.cache = matrix.reshape(len(rows), -1)
-        source.fill_blocks([(rows, self.matrix)])
+        self.matrix = self.cache = _in_float32(source)
         self.source, self.diagonal, self.rounding = source, source.diagonal, source.rounding
 
     def add_product(
@@ -63,6 +62,24 @@ class CachedBasis(StoredBasis):
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         fill = super().fill if out.dtype == np.float32 else self.source.fill
         fill(centres, rows, out)
+
+
+def _in_float32(source: Basis) -> Array:
+    """All of K: strips up to the diagonal, the longest first, and then their mirror images."""
+    n_rows, rows = len(source.diagonal), np.arange(len(source.diagonal))
+    matrix = aligned_empty(n_rows * padded(n_rows, np.float32), np.float32).reshape(n_rows, -1)
+    height = padded(min(n_rows // 8, MOST_WORK // (n_rows * source.entry_work)) or 1, np.float32)
+    strips = [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
+
+    def mirror(strip: slice) -> None:
+        for start in range(strip.stop, n_rows, _MIRRORED_ROWS):
+            part = slice(start, min(start + _MIRRORED_ROWS, n_rows))
+            matrix[strip, part] = matrix[part, strip].T
+        matrix[strip, n_rows:] = 0
+
+    threads.run(lambda part: source.fill(rows[part], rows[: part.stop], matrix[part]), strips[::-1])
+    threads.run(mirror, strips)
+    return matrix
 
 
 @compiled

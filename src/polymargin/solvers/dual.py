@@ -60,14 +60,21 @@ class _Rounds:
         """Run one round."""
         self.count += 1
         before, working_set = self.state, self._choose()
-        # The gap shrinks with the violation, so solving far past what closes it is wasted.
-        enough = 0.6 * min(self.settings.tol / max(before.gap, 1e-300), 1)
-        is_complete = before.survey.n_violating < 0.1 * before.survey.n_free
-        usual = before.survey.worst * max(0.01 if is_complete else 0.14, enough)
-        self._tolerance = max(min(usual, self._ceiling), before.survey.worst / 100)
+        self._tolerance = self._target(working_set)
         buffer = self._workspace.reserve(working_set.nbytes)
         spare = self.settings.max_memory - self._workspace.capacity
         self._react(before, settled=working_set.improve(buffer, self._tolerance, spare))
+
+    def _target(self, working_set: WorkingSet) -> float:
+        """The violation to solve the set to: small if few terms outside it can undo the work."""
+        survey = self.state.survey
+        unrest = 0 if working_set.is_everything else survey.n_violating / max(survey.n_free, 1)
+        share = min(max(unrest / 4, 0.001), 0.14)
+        # The gap shrinks with the violation, so solving far past what closes it is wasted.
+        shrinking = 0.6 * min(self.settings.tol / max(self.state.gap, 1e-300), 1)
+        enough = shrinking * min(survey.worst, 2 * self._tolerance)
+        usual = max(share * survey.worst, enough)
+        return max(min(usual, self._ceiling), min(share, 0.01) * survey.worst)
 
     def _react(self, before: Assessment, *, settled: bool) -> None:
         """Assess the round, and cure what held it back."""

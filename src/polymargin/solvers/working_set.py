@@ -27,6 +27,7 @@ class WorkingSet:
             point.basis, np.dtype(point.dtype), self._shares != 0, self._rows, self._margins
         )
         self.nbytes = self._layout.nbytes
+        self.is_everything = len(entries) == point.multipliers.size
 
     def improve(self, buffer: Array, tolerance: float, spare_memory: int) -> bool:
         """Move the point until no term here violates by more than `tolerance`; says if it did.

@@ -118,6 +118,24 @@ def test_the_two_solvers_agree_when_working_sets_are_partial(blobs, form):
     assert dual.objective_ == pytest.approx(primal.objective_, rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("form", "k", "p"),
+    [("lee_lin_wahba", 3, 70), ("crammer_singer", 3, 5), ("weston_watkins", 40, 70)],
+)
+def test_a_large_support_is_certified_and_matches_the_plain_matrix(blobs, form, k, p):
+    X, y = blobs(k, n=1600, p=p)
+    X, y = X / np.sqrt(p), np.random.default_rng(1).permutation(y)
+    matrix, model = rbf_kernel(X, gamma=GAMMA), fit(X, y, None, form, alpha=1e-3)
+    plain = fit(matrix, y, None, form, "precomputed", alpha=1e-3, tol=1e-6)
+    achieved = oracle.objective_of(model, X, matrix, y, np.ones(1600), form)
+    assert len(model.support_) > 1500
+    assert model.converged_
+    # So large a model predicts in float32, which is what `achieved` is computed from.
+    assert model.objective_ == pytest.approx(achieved, rel=1e-5)
+    assert model.objective_ * (1 - model.duality_gap_) <= plain.objective_
+    assert plain.objective_ * (1 - 1e-6) <= model.objective_
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "linear"])
 @pytest.mark.parametrize("max_iter", [1, 2])
 def test_an_unfinished_fit_warns_and_its_gap_still_holds(blobs, kernel, max_iter):

@@ -168,6 +168,15 @@ def test_decisions_come_near_the_bayes_risk(blobs, model):
     assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
 
 
+def test_tuning_avoids_margins_that_calibrate_badly_under_costs(blobs):
+    priors, new = np.array([0.7, 0.2, 0.1]), blobs(3, n=6000, seed=99)[0]
+    risks = softmax(-((new[:, :1] - [0, 2, 4]) ** 2) / 2, axis=1) * priors @ COSTS
+    model = MarginClassifier(multiclass="lee_lin_wahba", costs=COSTS, priors=priors)
+    # On these, the candidates that suit a calibration weighted by the costs pay 8% too much.
+    choices = [model.fit(*blobs(3, n=600, seed=seed)).predict(new) for seed in (1, 12, 27)]
+    assert risks[np.arange(6000), choices].mean() < 1.05 * risks.min(axis=1).mean()
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_costs_and_priors_change_after_fitting_and_by_row(blobs, k):
     X, y = blobs(k)

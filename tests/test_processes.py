@@ -105,7 +105,11 @@ def test_the_compile_cache_is_reused_and_survives_damage(tmp_path):
             out = np.zeros((900, 1))
             gaussian.GaussianBasis(X, 0.1).add_product(np.array([0]), np.ones((1, 1)), out, float)
             assert np.allclose(out[:, 0], np.exp(-0.1 * ((X - X[0]) ** 2).sum(axis=1)))
-            print(len(gaussian_tiles.multiply.stats.cache_misses))
+            n_compiled = len(gaussian_tiles.multiply.stats.cache_misses)
+            import gc, sys
+            assert gc.isenabled()
+            assert n_compiled or "numba.np.arraymath" not in sys.modules
+            print(n_compiled)
         """
         return int(run(code, NUMBA_CACHE_DIR=str(tmp_path)))
 

@@ -399,3 +399,13 @@ def test_whole_products_on_sparse_columns_reach_the_dense_optimum(penalty, monke
     assert steps
     assert model.objective_ == pytest.approx(expected.objective_, rel=1e-8)
     assert_array_equal(model.selected_features_, expected.selected_features_)
+
+
+def test_nearly_equal_columns_on_which_whole_products_stall(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 1)) + 0.01 * np.cumsum(rng.normal(size=(80, 40)), axis=1)
+    y = np.argmax(100 * np.diff(X[:, :20:6]) + rng.gumbel(size=(80, 3)), axis=1)
+    model = LikelihoodClassifier(kernel="linear", penalty="group_lasso", alpha=1e-3, max_iter=150)
+    expected = clone(model).fit(X, y).objective_
+    monkeypatch.setattr(modelling, "_MOST_UNKNOWNS", 0)
+    assert model.fit(X, y).objective_ == pytest.approx(expected, rel=1e-4)

@@ -9,7 +9,7 @@ from polymargin.arrays import Array
 from polymargin.bases.column_sets import ColumnSet
 from polymargin.risks import Risk
 from polymargin.solvers import hessians
-from polymargin.solvers.proximal.models import ColumnModel, Goal, MatrixModel, Model
+from polymargin.solvers.proximal.models import ColumnModel, Goal, MatrixModel
 from polymargin.solvers.proximal.points import Visit
 from polymargin.solvers.proximal.spectral import SpectralModel
 
@@ -19,6 +19,7 @@ _MOST_UNKNOWNS, _ROWS_PER_UNKNOWN = 2500, 15
 _OVERHEAD, _SWEEP_CELL, _SLIGHT = 2e5, 1.5, 4e6
 # Above float32's rounding, as a share of the diagonal, so that the matrix stays positive.
 _ROUGH_DAMPING = 1e-6
+_MOST_STALLS = 3
 
 
 def quickest(X: ColumnSet, risk: Risk, code: Array, max_memory: int) -> "Modeller":
@@ -29,6 +30,7 @@ def quickest(X: ColumnSet, risk: Risk, code: Array, max_memory: int) -> "Modelle
     worth = (300 if risk.has_kink else 15) * sweep_time + 15 * _OVERHEAD
     if fits and matrices.forming_time + size**3 / 25 <= worth:
         return matrices
+    # Few rows lie on a kink, and whole products converge too slowly on so uneven a curvature.
     return Sweeps(X) if risk.has_kink else Products(X)
 
 
@@ -39,22 +41,28 @@ class Modeller(ABC):
         self.X = X
 
     @abstractmethod
-    def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
-        """`damping` is by column. If `is_rough`, a matrix may come from a sample, in float32."""
+    def minimum(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Array:
+        """Of the model at `point`. If `is_rough`, a matrix may come from a sample, in float32."""
 
 
-@final
-class Products(Modeller):
-    def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
-        return SpectralModel(goal, self.X, point.curvature, damping)
-
-
-@final
 class Sweeps(Modeller):
-    """Few rows lie on a kink, and whole products converge too slowly on so uneven a curvature."""
+    def minimum(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Array:
+        return ColumnModel(goal, self.X.compressed, point.curvature, damping).minimum()
 
-    def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
-        return ColumnModel(goal, self.X.compressed, point.curvature, damping)
+
+@final
+class Products(Sweeps):
+    """Whole products crawl along nearly equal columns. If they keep stalling, it sweeps."""
+
+    _n_stalls = 0
+
+    def minimum(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Array:
+        if self._n_stalls >= _MOST_STALLS:
+            return super().minimum(point, goal, damping, is_rough=is_rough)
+        model = SpectralModel(goal, self.X, point.curvature, damping)
+        target = model.minimum()
+        self._n_stalls = 0 if model.is_solved else self._n_stalls + 1
+        return target
 
 
 @final
@@ -77,7 +85,7 @@ class Matrices(Modeller):
     def forming_time(self) -> float:
         return self._n_sampled * self._row_time
 
-    def model(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Model:
+    def minimum(self, point: Visit, goal: Goal, damping: Array, *, is_rough: bool) -> Array:
         if self._last is None or self._has_kink or self._last[2] >= 1.5 * self.forming_time:
             matrix, age = self._formed(point, is_rough and not self._has_kink), 0.0
         else:
@@ -88,7 +96,7 @@ class Matrices(Modeller):
             self.stride, self._n_sampled = 1, self.X.shape[0]
         self._last, damped = (matrix, point, age + self._step_time), matrix.copy()
         damped.reshape(-1)[:: len(damped) + 1] += damping.repeat(self._code.shape[1])
-        return MatrixModel(goal, damped)
+        return MatrixModel(goal, damped).minimum()
 
     def _formed(self, point: Visit, is_rough: bool) -> Array:
         curvature, dtype = point.curvature, self.X.basis.rough_dtype if is_rough else np.float64

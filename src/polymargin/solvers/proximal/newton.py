@@ -103,7 +103,7 @@ class Newton:
         is_exact = loss.problem.risk.is_quadratic and self.caution < 1
         damping = (1e-12 if is_exact else self.caution * pull) * loss.X.spreads**2
         is_rough = self.n_iter <= _ROUGH_STEPS
-        target = loss.modeller.model(point, goal, damping, is_rough=is_rough).minimum()
+        target = loss.modeller.minimum(point, goal, damping, is_rough=is_rough)
         rise = loss.charges.rise(goal.tangent, point.coef, target)
         at = partial(loss.at, rounding=self.rounding)
         self.point, length, slope = search(point, target, rise, loss.charges, alpha, at)

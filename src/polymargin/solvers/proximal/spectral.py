@@ -25,6 +25,8 @@ class SpectralModel(Model):
     Sparse columns all lean the same way, so they are centred against the intercept's.
     """
 
+    is_solved = False  # Whether `minimum` got there before its steps ran out.
+
     def __init__(self, goal: Goal, X: ColumnSet, curvature: Curvature, damping: Array) -> None:
         dtype, self._constant = X.basis.rough_dtype, len(X.chosen)
         self._X, self._damping = X, damping[:, None]
@@ -54,6 +56,7 @@ class SpectralModel(Model):
             worst, slope, length = shrink(self._blocks, stiffness, step)
             if not worst or (worst <= 1 and number and values[-1] == min(values)):
                 self.coef += step
+                self.is_solved = True
                 break
             slope += self.charges.rise(self.tangent, self.coef, target := self.coef + step)
             moves = self._moves(step)

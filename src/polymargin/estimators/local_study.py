@@ -92,7 +92,7 @@ def train(
     calibration = outcome.calibration_for(solution, task)
     models = [
         replace(study.model(outcome.candidate, fit, calibration), trust=None)
-        for fit in solution.path
+        for fit in solution.by_knot
     ]
     return LocalModel(cell, task.knots(is_rough=False), models, task.bandwidth, outcome.results)
 

@@ -11,10 +11,10 @@ import numpy as np
 from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.risks import Curvature, Expansion, Rounding
+from polymargin.solvers import line_search
 from polymargin.solvers.problem import Problem, Solution
 from polymargin.solvers.space import Function, Space
 
-_LONGEST_MOVE = 100.0
 _NEGLIGIBLE = 1e-8
 
 
@@ -77,27 +77,21 @@ class Objective:
         slope = self.space.inner(gradient, step) + float(np.vdot(gradient.free, step.free))
         if not slope < 0:
             # With a singular kernel, rounding hides the slope of the last, tiny step.
-            is_tiny = np.abs(moves).max() < 1e-7
-            return self.at(
-                place.function.plus(1, step), place.margins + moves
-            ) if is_tiny else place, 0.0
-        low, high, length = 0.0, np.inf, min(1.0, _LONGEST_MOVE / np.abs(moves).max(initial=1e-300))
-        for _ in range(50):
-            margins, reached = place.margins + length * moves, length
-            expansion = self.expand(margins)
+            if np.abs(moves).max() < 1e-7:
+                place = self.at(place.function.plus(1, step), place.margins + moves)
+            return place, 0.0
+
+        def probe(length: float) -> tuple[float, Expansion]:
+            expansion = self.expand(place.margins + length * moves)
             change = np.sum(weighted * (expansion.gradient - place.expansion.gradient))
-            derivative = slope + length * squared + change
-            if abs(derivative) <= -0.1 * slope:
-                break
-            low, high = (length, high) if derivative < 0 else (low, length)
-            bend = np.sum(weighted * expansion.curvature.times(moves))
-            guess = length - derivative / max(squared + bend, 1e-300)
-            # Down an exponential wall Newton's steps are short, so they must at least shrink fast.
-            if low < guess < min(high, 10 * length) and derivative < -10 * slope:
-                length = guess
-            else:
-                length = (3 * low + high) / 4 if high < np.inf else 10 * length
-        return self._place(place.function.plus(reached, step), margins, expansion), slope
+            return slope + length * squared + float(change), expansion
+
+        def bend(expansion: Expansion) -> float:
+            return squared + float(np.sum(weighted * expansion.curvature.times(moves)))
+
+        length, expansion = line_search.minimise(probe, bend, slope, moves)
+        margins = place.margins + length * moves
+        return self._place(place.function.plus(length, step), margins, expansion), slope
 
     def solution(self, place: Place, gap: float, n_iter: int) -> Solution:
         free = place.function.free @ self.space.code.T

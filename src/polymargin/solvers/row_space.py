@@ -1,11 +1,10 @@
 """Functions that weigh a kernel section at every row. Newton's matrix is never formed.
 
-Most rows lie far from any boundary and have next to no curvature. What is left is a sum of squares,
-H = I + Σ_e φ_e φ_e′, over a few *entries*: φ_e is a row's section times a direction in the outputs.
-Conjugate gradients invert that, while `CoarseSpace` removes its largest eigenvalues exactly.
+Most rows lie far from any boundary and have next to no curvature, so H is taken on the `BentRows`.
+Conjugate gradients invert it, while a `CoarseSpace` removes its largest eigenvalues exactly.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,15 +12,16 @@ from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases.base import Basis
 from polymargin.risks import Curvature
-from polymargin.solvers import row_leverages
+from polymargin.solvers import coarse_space, row_leverages
+from polymargin.solvers.bent_rows import BentRows
 from polymargin.solvers.coarse_space import CoarseSpace
-from polymargin.solvers.entries import Entries
 from polymargin.solvers.problem import Problem, Settings, Solution
 from polymargin.solvers.space import Function, Space
 
 _MOST_ITERATIONS = 200
-# float32 will do while its rounding changes H by less than this share of its least eigenvalue.
-_TOLERABLE_NOISE, _LEVERAGE_NOISE = 0.1, 5e-4
+# How far float32 may move an eigenvalue of H, the least of which is 1: for a step's direction, for
+# its values to be those that conjugate gradients arrive at, and for leverages.
+_STEP_NOISE, _VALUE_NOISE, _LEVERAGE_NOISE = 0.1, 0.01, 5e-4
 
 
 class RowSpace(Space):
@@ -32,7 +32,7 @@ class RowSpace(Space):
         self.n_coef = len(problem.labels)
         self._is_weighed = problem.weights > 0
         self.is_rounded = basis.float32_pays and basis.float32_is_safe
-        self._n_iterations = 4.0
+        self._n_iterations, self._is_refreshed = 4.0, False
 
     @property
     def _dtype(self) -> Any:
@@ -54,6 +54,10 @@ class RowSpace(Space):
             return np.zeros_like(coef)
         return self.basis.product(coef, np.float64 if exact else self._dtype)
 
+    def refreshed(self, function: Function) -> Function:
+        self._is_refreshed = True  # Steps must now keep it exact, and so compute their own values.
+        return super().refreshed(function)
+
     def inner(self, first: Function, second: Function) -> float:
         return float(np.vdot(first.coef, second.h))
 
@@ -65,73 +69,97 @@ class RowSpace(Space):
     def step(
         self, gradient: Function, curvature: Curvature, ridge: float, accuracy: float
     ) -> Function:
-        entries = Entries(curvature, self.basis, self.code, negligible=min(accuracy / 5, 0.02))
-        if self.is_rounded and entries.noise > _TOLERABLE_NOISE:
+        bent = BentRows(self, curvature, negligible=min(accuracy / 10, 0.01))
+        if self.is_rounded and bent.noise > _STEP_NOISE:
             self.is_rounded = False
             gradient = gradient._replace(h=self.values(gradient.coef))
         # The coarse space may cost a share of what recent steps' iterations did.
-        work = 0.3 * self._n_iterations * entries.product_work
-        allowed = self.settings.max_memory
-        coarse = CoarseSpace(entries, self.null_space, ridge, self._dtype, work, allowed)
-        system = _System(entries, coarse, gradient, self.inner(gradient, gradient), self._dtype)
-        amounts, free, n_iterations = system.solve(accuracy)
+        work = 0.25 * self._n_iterations * bent.iteration_work
+        count = coarse_space.affordable(bent, work, self.settings.max_memory)
+        coarse = CoarseSpace(bent, count, ridge, self._dtype)
+        found, free, n_iterations = _System(bent, coarse, gradient, self._dtype).solve(accuracy)
         self._n_iterations = np.sqrt(self._n_iterations * n_iterations)
-        coef = amounts[-1] * gradient.coef
-        coef[entries.rows] += entries.spread(amounts[:-1])
-        return Function(coef, free, self.values(coef))
+        coef = found.amount * gradient.coef
+        coef[bent.rows] += found.coef
+        is_mostly_known = 3 * len(bent.rows) > 2 * len(coef) and bent.noise < _VALUE_NOISE
+        if self._is_refreshed or not is_mostly_known:
+            return Function(coef, free, self.values(coef))
+        return Function(coef, free, self._completed(found, gradient, bent.rows))
+
+    def _completed(self, step: "_Vector", gradient: Function, rows: Array) -> Array:
+        """The step's values at all rows, given those at these."""
+        h, others = np.empty_like(gradient.h), np.delete(np.arange(self.n_coef), rows)
+        at_others = step.amount * gradient.h[others]
+        if len(others):
+            self.basis.add_product(rows, step.coef, at_others, self._dtype, others)
+        h[rows], h[others] = step.h, at_others
+        return h
 
     def leverages(self, curvature: Curvature, ridge: float, rows: Array) -> Array:
-        entries = Entries(curvature, self.basis, self.code, negligible=1e-4)
+        bent = BentRows(self, curvature, row_leverages.NEGLIGIBLE)
+        entries = row_leverages.Entries(bent)
         self._check_factorisable(len(entries))
-        dtype = self._dtype if entries.noise < _LEVERAGE_NOISE else np.float64
+        dtype = self._dtype if bent.noise < _LEVERAGE_NOISE else np.float64
         return row_leverages.leverages(entries, self.null_space, ridge, rows, dtype)
 
 
+class _Vector(NamedTuple):
+    """An amount of the gradient, plus sections at the bent rows. `h` is its values there."""
+
+    amount: float
+    coef: Array
+    h: Array
+
+    def plus(self, length: float, other: "_Vector") -> "_Vector":
+        amount = self.amount + length * other.amount
+        return _Vector(amount, self.coef + length * other.coef, self.h + length * other.h)
+
+    def shifted(self, shift: Function) -> "_Vector":
+        return _Vector(self.amount, self.coef + shift.coef, self.h + shift.h)
+
+
 class _System:
-    """H·step = −gradient, by deflated conjugate gradients in the kernel's inner product.
+    """H·step = −gradient, by deflated conjugate gradients in the kernel's inner product."""
 
-    A vector is its amounts of each entry and, last, of the gradient. Its *image* is its inner
-    product with each entry.
-    """
+    def __init__(self, bent: BentRows, coarse: CoarseSpace, gradient: Function, dtype: Any) -> None:
+        self._bent, self._coarse, self._dtype, self._free = bent, coarse, dtype, gradient.free
+        self._h, self._norm = gradient.h[bent.rows], np.vdot(gradient.coef, gradient.h)
 
-    def __init__(
-        self, entries: Entries, coarse: CoarseSpace, gradient: Function, norm: float, dtype: Any
-    ) -> None:
-        self.entries, self.coarse, self.dtype = entries, coarse, dtype
-        self._free = gradient.free
-        self._with_gradient = np.append(entries.gather(gradient.h[entries.rows]), norm)
+    def _inner(self, first: _Vector, second: _Vector) -> float:
+        with_gradient = second.amount * self._norm + np.vdot(second.coef, self._h)
+        return float(np.vdot(first.coef, second.h) + first.amount * with_gradient)
 
-    def _inner(self, first: Array, second: Array, second_image: Array) -> float:
-        return float(first[:-1] @ second_image + first[-1] * (self._with_gradient @ second))
+    def _pushes(self, vector: _Vector, free: Array) -> Array:
+        """The coefficients that H adds to a vector, which has this part in the null space."""
+        return self._bent.times(vector.h + self._bent.null_space @ free)
 
-    def _product(self, moves: Array) -> Array:
-        """H adds a vector's `moves`, its image with the null space's part, to it. Their image."""
+    def _pushed(self, vector: _Vector, pushes: Array) -> _Vector:
+        """H·vector. This is the one product of an iteration."""
         threads.stop_if_abandoned()
-        return self.entries.product(moves, self.dtype)
+        h = vector.h + self._bent.values(pushes, self._dtype)
+        return _Vector(vector.amount, vector.coef + pushes, h)
 
-    def solve(self, accuracy: float) -> tuple[Array, Array, int]:
-        """The step's amounts, its part in the null space, and the iterations that it took."""
-        downhill = np.append(np.zeros(len(self.entries)), -1.0)
-        downhill_image = -self._with_gradient[:-1]
-        step, free, image, moves = self.coarse.solve(downhill_image, -self._free)
-        gain = -(self._with_gradient @ step + np.vdot(free, self._free))
-        residual = downhill - step - np.append(moves, 0)
-        residual_image = downhill_image - image - self._product(moves)
-        direction, direction_image = residual, residual_image
-        norm, count = self._inner(residual, residual, residual_image), 1
+    def solve(self, accuracy: float) -> tuple[_Vector, Array, int]:
+        """The step, its part in the null space, and the iterations that it took."""
+        downhill = _Vector(-1.0, np.zeros_like(self._h), -self._h)
+        coef, free, h = self._coarse.solve(downhill.h, -self._free)
+        step = _Vector(0.0, coef, h.astype(np.float64))
+        gain = -float(np.vdot(coef, self._h) + np.vdot(free, self._free))
+        direction = residual = downhill.plus(-1, self._pushed(step, self._pushes(step, free)))
+        norm, count = self._inner(residual, residual), 1
         # H ≥ I, so the norm bounds the gain that is left. The last gains usually tell sooner.
         while norm > max(accuracy * gain, 0) and count < _MOST_ITERATIONS:
-            amounts, shift, image, moves = self.coarse.deflate(direction, direction_image)
-            pushed = amounts + np.append(moves, 0)
-            if not (bend := self._inner(pushed, direction, direction_image)) > 0:
+            shift = self._coarse.deflation(direction.h)
+            deflated = direction.shifted(shift)
+            pushes = self._pushes(deflated, shift.free)
+            if not (bend := self._inner(deflated, direction) + np.vdot(pushes, direction.h)) > 0:
                 break
-            length, count = norm / bend, count + 1
-            step, free, gain = step + length * amounts, free + length * shift, gain + length * norm
+            length, count = float(norm / bend), count + 1
+            step, free = step.plus(length, deflated), free + length * shift.free
+            gain += length * norm
             if count * length * norm <= accuracy * gain:
                 break
-            residual = residual - length * pushed
-            residual_image = residual_image - length * (image + self._product(moves))
-            previous, norm = norm, self._inner(residual, residual, residual_image)
-            direction = residual + norm / previous * direction
-            direction_image = residual_image + norm / previous * direction_image
+            residual = residual.plus(-length, self._pushed(deflated, pushes))
+            previous, norm = norm, self._inner(residual, residual)
+            direction = residual.plus(norm / previous, direction)
         return step, free, count

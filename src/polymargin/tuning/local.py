@@ -29,7 +29,7 @@ def blend(knots: Array, values: Array) -> Iterator[tuple[int, Array, Array]]:
 
 @dataclass(kw_only=True)
 class LocalTask(Task):
-    """A solution's margins blend those of the two nearest knots, and its `path` has each knot's."""
+    """A solution's margins blend those of the two nearest knots, and `by_knot` has each knot's."""
 
     targets: Array
     window: str
@@ -75,7 +75,7 @@ class LocalTask(Task):
 
         def sweep(index: int) -> Solution:
             weights = weightings[index]
-            fits: list[Any] = starts[index].path[:1] if starts else [None]
+            fits: list[Any] = [*starts[index].by_knot[:1]] if starts else [None]
             margins = np.zeros((len(weights), self.risk.n_margins), order="F")
             neighbours = {knot: rest for knot, *rest in blend(knots, self.targets)}
             for number, knot in enumerate(knots):
@@ -85,7 +85,9 @@ class LocalTask(Task):
                     rows, shares = neighbours[number]
                     margins[rows] += shares * fits[-1].margins[rows]
             worst = max(fits[1:], key=lambda fit: fit.gap)
-            return replace(worst, margins=margins, multipliers=(), path=fits[1:], reweighting=None)
+            return replace(
+                worst, margins=margins, multipliers=(), by_knot=fits[1:], reweighting=None
+            )
 
         return threads.run(sweep, range(len(weightings)))
 

@@ -60,10 +60,18 @@ class _Copy(Subset):
         everything = np.arange(len(self._rows))
         return self.block(everything, everything, np.float32)
 
-    def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
+    def add_product(
+        self, centres: Array, coef: Array, out: Array, dtype: Any, rows: Array | None = None
+    ) -> None:
         if dtype != np.float32:
-            return super().product(coef, dtype, rows)
-        index = slice(None) if rows is None else rows
+            super().add_product(centres, coef, out, dtype, rows)
+            return
         weights = np.zeros((len(self._rows), coef.shape[1]), dtype)
-        weights[index] = coef
-        return np.asarray((self._block @ weights)[index], np.float64)
+        weights[centres] = coef
+        if rows is not None and 3 * len(rows) < len(weights):
+            out += self._block[rows] @ weights
+        else:
+            out += (self._block @ weights)[slice(None) if rows is None else rows]
+
+    def product(self, coef: Array, dtype: Any, rows: Array | None = None) -> Array:
+        return (Basis.product if dtype == np.float32 else Subset.product)(self, coef, dtype, rows)

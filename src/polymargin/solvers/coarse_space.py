@@ -56,7 +56,7 @@ class CoarseSpace:
     def _solution(self, right: Array) -> Function:
         found = solve_factored(self._factor, right.ravel()).reshape(right.shape)
         weights, features = found[: self._size], self._features[:, : self._size]
-        coef = np.zeros((len(features), right.shape[1]))
+        coef = np.zeros((len(features), self._bent.code.shape[1]))
         coef[self._landmarks] = self._whitening.T @ weights
         return Function(coef, found[self._size :], features @ weights.astype(features.dtype))
 

@@ -83,8 +83,8 @@ class Restriction:
 
 
 def _suits_float32(basis: Basis, coef: Array) -> bool:
-    """Whether float32 gives margins to four places."""
-    return bool(basis.rounding.max() * np.linalg.norm(coef) < 1e-4)
+    """Whether float32 gives margins well enough to score them."""
+    return bool(basis.rounding.max() * np.linalg.norm(coef) < 3e-3)
 
 
 def _on(rows: Array, by_row: Any) -> Any:

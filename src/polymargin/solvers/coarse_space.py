@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from polymargin import threads
+from polymargin import memory, threads
 from polymargin.arrays import Array, as_run
 from polymargin.solvers import hessians
 from polymargin.solvers.bent_rows import BentRows
@@ -64,6 +64,8 @@ class CoarseSpace:
 def affordable(bent: BentRows, work: float, max_memory: int) -> int:
     """How many landmarks fit in this many multiply-adds, and in the memory."""
     n_rows, q = len(bent.rows), bent.code.shape[1]
+    n_free = bent.null_space.shape[1] * q
+    memory.require(32 * n_free**2, max_memory, "Newton's step", "leave fewer columns unpenalized")
 
     def cost(count: int) -> float:
         """Of their sections, whitened; of the Hessian; and of its factor."""

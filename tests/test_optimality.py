@@ -4,6 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
@@ -134,6 +135,14 @@ def test_a_large_support_is_certified_and_matches_the_plain_matrix(blobs, form, 
     assert model.objective_ == pytest.approx(achieved, rel=1e-5)
     assert model.objective_ * (1 - model.duality_gap_) <= plain.objective_
     assert plain.objective_ * (1 - 1e-6) <= model.objective_
+
+
+def test_a_huge_alpha_on_many_rows_leaves_the_best_constant():
+    X, y = make_classification(10_000, 10, n_informative=5, n_classes=3, random_state=0)
+    model = MarginClassifier(alpha=1e3).fit(X, y)
+    assert model.converged_
+    # Equal margins pay 1 for each of two rivals, and no constant does better on even classes.
+    assert model.objective_ == pytest.approx(2, rel=0.01)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "linear"])

@@ -53,7 +53,7 @@ class _Rounds:
         first_size = int(_FIRST_SIZE * np.sqrt(n_margins))  # More margins, smaller blocks.
         # A set of this size costs about as much to solve as to carry to every row.
         balanced = 1500 + n_rows * (n_margins + 2) * point.basis.entry_work / 700
-        self._cheap_size = min(balanced, 12 * first_size)
+        self._cheap_size = min(int(balanced), 12 * first_size)
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
 
     def advance(self) -> None:
@@ -86,6 +86,8 @@ class _Rounds:
             point.pace /= 2
             point.sharpen()
             after = self._assess()
+        if self._n_others >= self._cheap_size and after.gap > 0.93 * before.gap:
+            self._cheap_size *= 2  # Under a large alpha, most terms can only move together.
         self.n_idle += 1
         # While the support is still growing, the gap stays near 1 and only the dual shows progress.
         if after.gap < 0.98 * self._best_gap or after.dual > 1.05 * self._marked_dual:

@@ -20,7 +20,6 @@ from sklearn.svm import SVC
 from benchmarks import data
 from benchmarks.timing import Contest, Entry, duration, in_child, within_limit
 from polymargin import AnovaClassifier, LikelihoodClassifier, MarginClassifier, kernels
-from polymargin.tuning import growing
 
 MILLION, N_TEST = 10**6, 50_000
 
@@ -158,19 +157,16 @@ def _jittered(name: str, folder: Path, n_rows: int) -> data.Split:
 
 
 def against_exact(folder: Path) -> pd.DataFrame:
-    """What the largest basis loses, at sizes where the default would fall back on the exact fit."""
-    growing.HUNGRY_ROWS = 0
-    cases = {
-        "5 classes, hinge": (MarginClassifier(), 100_000, simulate()),
-        "5 classes, likelihood": (LikelihoodClassifier(), 61_000, simulate()),
-        "letter with noise, likelihood": (
-            LikelihoodClassifier(),
-            61_000,
-            _jittered("letter", folder, 61_000),
-        ),
-    }
+    """What thinning loses at about the first size at which the default thins, and further on."""
+    letter = _jittered("letter", folder, 51_000)
+    cases = [
+        ("5 classes, likelihood", LikelihoodClassifier(), 51_000, simulate()),
+        ("letter with noise, likelihood", LikelihoodClassifier(), 51_000, letter),
+        ("5 classes, hinge", MarginClassifier(), 64_000, simulate()),
+        ("5 classes, hinge", MarginClassifier(), 100_000, simulate()),
+    ]
     lines = {}
-    for name, (model, n_rows, (X, y, X_test, y_test)) in cases.items():
+    for name, model, n_rows, (X, y, X_test, y_test) in cases:
         fits = [
             clone(model).set_params(n_basis=size).fit(X[:n_rows], y[:n_rows])
             for size in ("auto", "all")

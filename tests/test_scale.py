@@ -326,12 +326,50 @@ def test_a_hinge_that_gives_up_on_a_rare_class_does_not_gather_every_row(monkeyp
     assert_allclose(model.objective_, 2 * y.mean(), rtol=1e-3)  # That of the constant −1.
 
 
-def test_data_that_want_the_largest_basis_stay_exact_while_they_can():
-    rng = np.random.default_rng(0)
-    X = rng.random((1900, 2))
-    y = (6 * X).astype(int).sum(axis=1) % 2
-    model = LikelihoodClassifier(calibrate=True).fit(X, y)
-    results = model.tuning_results_
-    assert model.n_basis_ == "all"
-    assert results["n_basis"].max() == 60
-    assert results["n_basis"][results["chosen"]] == 0
+def chequered(n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n, 2))
+    return X, (6 * X + 0.08 * rng.normal(size=X.shape)).astype(int).sum(axis=1) % 2
+
+
+FINE = {"kernel": kernels.Gaussian(12.0), "alpha": 1e-4}
+
+
+@pytest.mark.parametrize(
+    "model", [MarginClassifier(**FINE), LikelihoodClassifier(**FINE)], ids=repr
+)
+def test_pursued_representers_are_as_accurate_as_all_and_beat_clustered_ones(model):
+    (X, y), new = chequered(5000), chequered(20_000, seed=1)
+    thin = clone(model).fit(X, y)
+    exact, clustered = (
+        clone(model).set_params(n_basis=n).fit(X, y) for n in ("all", thin.n_basis_)
+    )
+    assert thin.converged_
+    assert thin.n_basis_ == 120
+    assert thin.score(*new) > exact.score(*new) - 0.003
+    assert exact.objective_ < thin.objective_ < clustered.objective_
+
+
+def test_order_threads_and_memory_do_not_change_what_is_pursued():
+    X, y = chequered(5000)
+    rng, model = np.random.default_rng(0), MarginClassifier(**FINE)
+    order, weights = rng.permutation(len(y)), rng.uniform(0.5, 2, len(y))
+    first = clone(model).fit(X, y, weights)
+    second = model.set_params(n_jobs=1, max_memory="16MB").fit(X[order], y[order], weights[order])
+    assert first.n_basis_ == 120
+    assert_array_equal(np.sort(order[second.support_]), first.support_)
+
+
+def test_a_given_tol_holds_for_a_thinned_hinge():
+    X, y = chequered(5000)
+    loose, close = (MarginClassifier(**FINE, tol=tol).fit(X, y) for tol in ("auto", 1e-5))
+    assert close.duality_gap_ <= 1e-5
+    assert close.objective_ <= loose.objective_ < 1.01 * close.objective_
+
+
+def test_folds_are_not_scored_on_representers_that_their_labels_picked():
+    X, y = chequered(5000)
+    model = LikelihoodClassifier(**FINE, tuning="cv").fit(X, y)
+    blind = clone(model).set_params(n_basis=model.n_basis_).fit(X, y)
+    assert_allclose(model.tuning_results_["loss"], blind.tuning_results_["loss"], rtol=2e-3)
+    assert model.objective_ < blind.objective_

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from test_hard_inputs import peak_memory
 
 from polymargin import LikelihoodClassifier, MarginClassifier, kernels
-from polymargin.bases import thinned
+from polymargin.bases import covering, pursuit, thinned
 from polymargin.bases.gaussian import GaussianBasis
 
 SELECTIONS = ["cluster", "random", "greedy"]
@@ -41,7 +41,39 @@ def test_greedy_selection_is_pivoted_cholesky(blobs):
     for _ in range(150):
         expected.append(pivot := residual.diagonal().argmax())
         residual = residual - np.outer(residual[pivot], residual[pivot]) / residual[pivot, pivot]
-    assert_array_equal(thinned.greedy(GaussianBasis(X, 0.05), 150), expected)
+    assert_array_equal(covering.greedy(GaussianBasis(X, 0.05), 150), expected)
+
+
+@pytest.mark.usefixtures("small_limits")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(0.3), kernels.Polynomial(3, 0.3)], ids=repr)
+def test_sections_that_join_in_batches_give_nystroms_kernel(kernel, form):
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    X[100:140] = X[:40]  # A whole batch is redundant, as all are beyond the polynomial's rank.
+    features = thinned.sections(kernel, form(X), np.arange(170), principal=True)
+    values, sections = features.stored(), kernel(X, X[:170])
+    assert features.width == np.linalg.matrix_rank(sections)
+    expected = sections @ np.linalg.pinv(sections[:170], 1e-12) @ sections.T
+    assert_allclose(values @ values.T, expected, atol=1e-6)
+    assert_allclose(features.spreads**2, np.mean(values**2, axis=0), rtol=1e-2)
+
+
+def test_pursuit_adds_the_sections_that_take_most_from_the_gradient(monkeypatch):
+    monkeypatch.setattr(pursuit, "_SHORTLIST", 100)
+    rng, kernel = np.random.default_rng(0), kernels.Gaussian(0.5)
+    X, slopes, expected = rng.normal(size=(150, 3)), rng.normal(size=(150, 2)), [*range(10)]
+    gram = rbf_kernel(X, gamma=0.5)
+    pulls = gram @ slopes
+
+    def captured(rows):
+        return np.vdot(pulls[rows], np.linalg.solve(gram[np.ix_(rows, rows)], pulls[rows]))
+
+    for _ in range(22):
+        others = np.setdiff1d(np.arange(150), expected)
+        expected.append(max(others, key=lambda row: captured([*expected, row])))
+    features = thinned.sections(kernel, X, np.arange(10), principal=False)
+    found = pursuit.pursued(kernel, features, slopes, np.arange(150), 32)
+    assert_array_equal(found[10:], expected[10:])
 
 
 def test_clustering_gives_each_clump_a_central_row():

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from polymargin import kernels, threads
-from polymargin.arrays import Array, Matrix, dense
+from polymargin.arrays import Array, Matrix, dense, squared_norms
 from polymargin.bases import computed, gaussian
 from polymargin.bases.base import SparseCoef
 
@@ -128,7 +128,12 @@ class Features:
     @cached_property
     def noise(self) -> float:
         """The length of the error that float32 leaves in a row's features."""
-        return float(self.reader.rounding * np.linalg.norm(self.mixing))
+        return float(self.reader.rounding * np.sqrt(squared_norms(self.mixing).sum()))
+
+    @property
+    def dtype(self) -> Any:
+        """The precision in which the features keep three digits."""
+        return np.float32 if 0 < self.noise < _TOLERABLE_NOISE else np.float64
 
     def at(self, rows: Array, count: int | None = None, dtype: Any = np.float64) -> Array:
         """The first `count` features of these rows."""
@@ -154,7 +159,7 @@ class Features:
         rows = np.arange(
             0, self.X.shape[0], self.X.shape[0] // max(_ROWS_PER_FEATURE * self.width, 2**13) + 1
         )
-        dtype = np.float32 if 0 < self.noise < _TOLERABLE_NOISE else np.float64
+        dtype = self.dtype
         rounded = replace(self, mixing=self.mixing.astype(dtype))
 
         def covariance(part: Array) -> Array:
@@ -165,9 +170,9 @@ class Features:
                 total += values.T @ values
             return total
 
-        total = np.add(*threads.run(covariance, np.array_split(rows, 2))) / len(rows)
+        total = np.add(*threads.run(covariance, np.array_split(rows, 2)), dtype=float) / len(rows)
         variances, axes = linalg.eigh(-total, driver="evd", overwrite_a=True, check_finite=False)
-        spreads = np.sqrt(np.maximum(-variances, -1e-12 * variances[0] + 1e-30), dtype=np.float64)
+        spreads = np.sqrt(np.maximum(-variances, -1e-12 * variances[0] + 1e-30))
         halves = threads.run(lambda half: half @ axes, np.array_split(self.mixing, 2))
         return replace(self, mixing=np.vstack(halves), spreads=spreads)
 

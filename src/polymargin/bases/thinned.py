@@ -3,27 +3,50 @@
 Orthonormal combinations of those sections are features, on which the problem is a linear one.
 """
 
+from dataclasses import replace
+
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from polymargin import kernels, threads
-from polymargin.arrays import Array, Matrix, dense, squared_norms
+from polymargin.arrays import Array, Matrix
 from polymargin.bases import computed
-from polymargin.bases.base import Basis
 from polymargin.bases.features import Features, SectionReader
 
 # A section this near the span of the others, as a share of the largest, adds only rounding.
-_REDUNDANT = 1e-11
-_POOL = 128
-_LLOYD_STEPS, _ROWS_PER_CLUSTER = 5, 20
+REDUNDANT = 1e-11
+# So many sections are factorised together, and the others join them a batch at a time.
+LEADING, BATCH = 2000, 500
+_LINES, _SPREAD_ROWS = 250, 1000
 
 
-def sections(kernel: kernels.Kernel, X: Matrix, representers: Array) -> Features:
-    """Orthonormal combinations of the representers' sections, less the redundant ones."""
+def sections(
+    kernel: kernels.Kernel, X: Matrix, representers: Array, *, principal: bool
+) -> Features:
+    """Orthonormal combinations of the representers' sections, less the redundant ones.
+
+    With `principal`, the leading ones lie along their principal axes. The others are what those
+    leave over, which is small and hardly correlated, so only their spreads are measured.
+    """
+    leading = _together(kernel, X, representers[:LEADING])
+    leading = leading.principal() if principal else leading
+    if len(representers) <= LEADING:
+        return leading
+    span = Span(kernel, leading, len(representers))
+    for start in range(LEADING, len(representers), BATCH):
+        batch = representers[start : start + BATCH]
+        known, gram = span.split(batch)
+        order, _, inverse = pivoted(gram, span.floor)
+        span.add(batch[order], known[order], inverse.T)
+    values = span.at(np.arange(0, X.shape[0], X.shape[0] // _SPREAD_ROWS + 1))[:, leading.width :]
+    spreads = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+    return span.features(np.append(leading.spreads, spreads))
+
+
+def _together(kernel: kernels.Kernel, X: Matrix, representers: Array) -> Features:
     if not isinstance(kernel, kernels.Gaussian | kernels.Precomputed):
         computed.check_laws(kernel, X)
-    gram = SectionReader.of(kernel, X, representers).block(X[representers], np.float64)
+    gram = _gram(kernel, X, representers)
     order, whitening = orthonormal_sections(gram, gram.diagonal().max())
     if not len(order):  # A kernel that is zero leaves one feature, which is zero too.
         order, whitening = np.zeros(1, np.intp), np.zeros((1, 1))
@@ -31,13 +54,17 @@ def sections(kernel: kernels.Kernel, X: Matrix, representers: Array) -> Features
     return Features(X, SectionReader.of(kernel, X, kept), whitening, np.ones(len(kept)), kept)
 
 
+def _gram(kernel: kernels.Kernel, X: Matrix, rows: Array) -> Array:
+    return SectionReader.of(kernel, X, rows).block(X[rows], np.float64)
+
+
 def orthonormal_sections(gram: Array, largest: float) -> tuple[Array, Array]:
     """The sections that are not redundant, and combinations of those that are orthonormal."""
-    order, _, inverse = _pivoted(gram, _REDUNDANT * largest)
+    order, _, inverse = pivoted(gram, REDUNDANT * largest)
     return order, inverse.T
 
 
-def _pivoted(gram: Array, floor: float) -> tuple[Array, Array, Array]:
+def pivoted(gram: Array, floor: float) -> tuple[Array, Array, Array]:
     """Cholesky's pivots while they exceed `floor`, their squared sizes, and the inverse factor."""
     if not gram.diagonal().max() > floor:
         return np.empty(0, np.intp), np.empty(0), np.empty((0, 0))
@@ -46,54 +73,65 @@ def _pivoted(gram: Array, floor: float) -> tuple[Array, Array, Array]:
     return order[:rank] - 1, factor.diagonal()[:rank] ** 2, inverse
 
 
-def greedy(source: Basis, size: int) -> Array:
-    """The rows that pivoted Cholesky picks: each is the farthest from the span of those before.
+class Span:
+    """Features that more sections can join, by Gram and Schmidt's method.
 
-    A pool of the farthest rows supplies pivots for as long as they beat every row outside it.
+    A batch's features use no later section, so the mixing is triangular by batches.
     """
-    rows, residuals = np.arange(len(source.diagonal)), source.diagonal.copy()
-    floor = _REDUNDANT * residuals.max()
-    factor, picked = np.empty((size, len(rows))), np.empty(0, np.intp)
-    while (count := len(picked)) < size:
-        threads.stop_if_abandoned()
-        ranked, known = np.argsort(-residuals, kind="stable"), factor[:count]
-        pool, rival = ranked[:_POOL], residuals[ranked[_POOL:]].max(initial=0)
-        gram = source.block(pool, pool) - known[:, pool].T @ known[:, pool]
-        order, sizes, inverse = _pivoted(gram, floor)
-        if not (n_new := min(int(np.sum(sizes[1:] >= rival)) + 1, size - count, len(order))):
-            break
-        new = pool[order[:n_new]]
-        lines = inverse[:n_new, :n_new] @ (source.block(new, rows) - known[:, new].T @ known)
-        factor[count : count + n_new], picked = lines, np.append(picked, new)
-        residuals -= np.einsum("ij,ij->j", lines, lines)
-    return picked if len(picked) else rows[:1]
+
+    def __init__(self, kernel: kernels.Kernel, first: Features, capacity: int) -> None:
+        assert first.representers is not None
+        self._kernel, self._first = kernel, first
+        self.reader, self.rows = first.reader, first.representers
+        self._mixing, self._batches = np.zeros((capacity, capacity)), [slice(0, first.width)]
+        self._mixing[: first.width, : first.width] = first.mixing
+        # Subtracting what is known leaves more rounding than one factorisation does.
+        self.floor = 100 * REDUNDANT * _gram(kernel, first.X, self.rows[:BATCH]).diagonal().max()
+
+    def features(self, spreads: Array) -> Features:
+        mixing = self._mixing[: len(self.rows), : len(self.rows)]
+        return replace(
+            self._first, reader=self.reader, mixing=mixing, spreads=spreads, representers=self.rows
+        )
+
+    def at(self, rows: Array) -> Array:
+        """The features of these rows."""
+        found = np.empty((len(rows), len(self.rows)))
+
+        def fill(lines: slice) -> None:
+            values = self.reader.block(self._first.X[rows[lines]], np.float64)
+            for batch in self._batches:
+                found[lines, batch] = values[:, : batch.stop] @ self._mixing[: batch.stop, batch]
+
+        threads.run(fill, _runs(len(rows)))
+        return found
+
+    def split(self, rows: Array) -> tuple[Array, Array]:
+        """These rows' features, and the Gram matrix of what their sections have besides."""
+        known, gram = self.at(rows), _gram(self._kernel, self._first.X, rows)
+
+        def subtract(lines: slice) -> None:
+            gram[lines] -= known[lines] @ known.T
+
+        threads.run(subtract, _runs(len(rows)))
+        return known, gram
+
+    def add(self, rows: Array, known: Array, whitening: Array) -> Array:
+        """Let sections join, given what whitens their `split`. Returns the new features' mixing."""
+        before, batch = len(self.rows), slice(len(self.rows), len(self.rows) + len(rows))
+        overlaps = -known.T @ whitening
+
+        def fill(lines: slice) -> None:
+            used = slice(next(b.start for b in self._batches if b.stop > lines.start), before)
+            self._mixing[lines, batch] = self._mixing[lines, used] @ overlaps[used]
+
+        threads.run(fill, _runs(before))
+        self._mixing[batch, batch] = whitening
+        self._batches.append(batch)
+        self.rows = np.append(self.rows, rows)
+        self.reader = SectionReader.of(self._kernel, self._first.X, self.rows)
+        return self._mixing[: batch.stop, batch]
 
 
-def clustered(X: Matrix, weights: Array, shuffled: Array, size: int) -> Array:
-    """A central row of each of `size` clusters, after a few steps of k-means on some `shuffled`."""
-    rows = shuffled[: _ROWS_PER_CLUSTER * size]
-    X, weights = X[rows], weights[rows]
-    centres = X[:size]
-    for _ in range(_LLOYD_STEPS):
-        owners, distances = _nearest(X, centres)
-        shares = weights / np.bincount(owners, weights)[owners]
-        members = np.unique(owners, return_inverse=True)[1], np.arange(len(rows))
-        centres = sparse.csr_array((shares, members)) @ X
-    order = np.lexsort((distances, owners))
-    is_central = np.zeros(len(rows), bool)
-    is_central[order[np.unique(owners[order], return_index=True)[1]]] = True
-    return np.asarray(rows[np.argsort(~is_central, kind="stable")[:size]])  # Others fill any gaps.
-
-
-def _nearest(X: Matrix, centres: Matrix) -> tuple[Array, Array]:
-    halves = squared_norms(centres) / 2
-
-    def search(start: int) -> tuple[Array, Array]:
-        rows = X[start : start + 64]
-        nearness = dense(rows @ centres.T)
-        nearness -= halves
-        owners = nearness.argmax(axis=1)
-        return owners, squared_norms(rows) / 2 - nearness[np.arange(len(owners)), owners]
-
-    owners, distances = zip(*threads.run(search, range(0, X.shape[0], 64)), strict=True)
-    return np.concatenate(owners), np.concatenate(distances)
+def _runs(length: int) -> list[slice]:
+    return [slice(start, min(start + _LINES, length)) for start in range(0, length, _LINES)]

@@ -134,7 +134,7 @@ def _plan(parameters: Mapping[str, Any], is_regression: bool) -> fitting.Plan:
         not is_regression and bool(parameters["by_class"]),
         bool(parameters["select"]),
         n_basis if isinstance(n_basis, str) else int(n_basis),
-        float(parameters["tol"]),
+        validation.tolerance(parameters["tol"]),
         int(parameters["max_iter"]),
         memory.allowance(parameters["max_memory"]),
         validation.seed(parameters.get("random_state", 0)),

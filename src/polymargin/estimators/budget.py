@@ -1,7 +1,7 @@
 """What a fit needs of `max_memory`, reckoned before any long work."""
 
 from polymargin import memory, threads
-from polymargin.estimators import inputs
+from polymargin.bases import thinned
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.risks import Risk
 from polymargin.solvers.streamed import steps
@@ -28,9 +28,17 @@ def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
     matrices = 2 * 8 * n_distinct * max(kept, default=0)  # The solvers get as much again.
     if is_pool and recipe.is_by_column:
         matrices = steps.BYTES_PER_CELL * (data.X.shape[1] * risk.n_margins) ** 2
-    needed = 8 * (n_floats + 5 * size**2) + matrices
+    needed = 8 * n_floats + _basis_bytes(size, is_grown=recipe.may_thin) + matrices
     remedy = f", or lower n_basis from {size}" if size else ""
     return matrices + memory.spare(recipe.max_memory, needed, data.X.shape, data.n_classes, remedy)
+
+
+def _basis_bytes(size: int, *, is_grown: bool) -> int:
+    """The most that is held while features are built or, as their number doubles, are tried."""
+    building = 8 * 5 * min(size, thinned.LEADING) ** 2
+    if size > thinned.LEADING or is_grown:
+        building += 8 * size * (size + 6 * min(size, thinned.BATCH))
+    return building + is_grown * 2 * size**2
 
 
 def _is_kept(recipe: Recipe, risk: Risk, size: int, n_distinct: int, is_pool: bool) -> bool:
@@ -48,5 +56,5 @@ def _basis_sizes(recipe: Recipe, n_distinct: int, is_pool: bool) -> list[int]:
         return [min(size, n_distinct) for size in sizes]
     if sizes:
         return [size for size in sizes if size < n_distinct]
-    is_many = is_pool or n_distinct > (inputs.EXACT_ROWS if recipe.alpha else growing.MANY_ROWS)
+    is_many = is_pool or n_distinct > growing.FINAL_SUPPORT
     return list(growing.SIZES) if recipe.may_thin and is_many and not recipe.is_linear else []

@@ -60,6 +60,7 @@ class Recipe:
     priors: Any
     seed: int
     tol: float
+    may_loosen: bool
     max_iter: int
     max_memory: int
 
@@ -83,7 +84,8 @@ class Recipe:
             standardize=bool(parameters["standardize"]),
             impute=parameters["missing"] == "impute",
             seed=validation.seed(seed),
-            tol=float(parameters["tol"]),
+            tol=validation.tolerance(parameters["tol"]),
+            may_loosen=parts.is_auto(parameters["tol"]),
             max_iter=int(parameters["max_iter"]),
             max_memory=memory.allowance(parameters["max_memory"]),
             **as_given,

@@ -29,7 +29,7 @@ n_basis : "auto", "all", int, or a list of them to tune over
     that is practical; beyond, "auto" keeps as many as held-out rows show a need for.
 basis_selection : "auto", "cluster", "random" or "greedy"
     How those rows are chosen: by k-means, by chance, or by pivoted Cholesky. "auto" is "cluster"
-    for a given `n_basis`, and otherwise prefers rows near the borders between classes.
+    for a given `n_basis`, and otherwise adds those that the fit so far lacks most.
 tuning : "auto", "cv", "one_se", "alo", "gcv", "gacv", "rangcv", "rangacv" or "xi_alpha"
     "auto" is leave-one-out from one fit where that is sound and cheap, and otherwise "cv" or,
     on many rows, a held-out set.
@@ -44,8 +44,9 @@ standardize : bool
     Scale columns of numbers to unit variance, for linear, polynomial and radial kernels.
 missing : "error" or "impute"
     "impute" gives a missing number its column's mean, and makes missing text a level.
-tol : float
-    The fit ends once its objective is within this share of the optimum.
+tol : float or "auto"
+    The fit ends once its objective is within this share of the optimum. "auto" is 1e-4, or up to
+    1e-2 for a loss with a kink that ``n_basis="auto"`` thins, since thinning gives up far more.
 max_iter : int
     The most rounds that the solver may take.
 max_memory : int or str, optional
@@ -64,7 +65,7 @@ objective_ : float
 duality_gap_ : float
     The optimum is at least ``objective_ * (1 - duality_gap_)``. On very many rows, an estimate.
 converged_ : bool
-    Whether ``duality_gap_ <= tol``.
+    Whether `duality_gap_` is within `tol`.
 n_iter_ : int
 tuning_ : str or None
     The criterion that tuned the model.

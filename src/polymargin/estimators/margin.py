@@ -66,7 +66,7 @@ class MarginClassifier(Classifier, KernelEstimator):
         class_weight: dict[Any, float] | str | None = None,
         costs: Any = None,
         priors: Any = None,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         max_iter: int = 1000,
         max_memory: int | str | None = None,
         n_jobs: int | None = None,

@@ -49,7 +49,8 @@ def in_float64(block: Block) -> Block:
 
 def pooled(recipe: Recipe, source: Source) -> Data:
     """The pool as data."""
-    classes, totals, is_regression = source.classes, source.totals, recipe.method.is_regression
+    classes, is_regression = source.classes, recipe.method.is_regression
+    totals = _steadied(source.totals, source.totals)
     class_weights = source.class_weights
     width = len(source.columns.is_indicator)
     size = recipe.pool_size(width)
@@ -69,6 +70,7 @@ def pooled(recipe: Recipe, source: Source) -> Data:
     population = Population(rows.positions)
     if not is_whole:
         moments = blocks.reduce(_moments, scaling.Moments.merged)
+        moments = scaling.Moments(*map(_steadied, moments, moments._replace(mean=moments.spread)))
         population = Population(rows.positions, blocks, float(totals @ class_weights), moments)
     codes = np.zeros(len(rows.y), np.intp) if is_regression else rows.y
     return Data(
@@ -84,6 +86,15 @@ def pooled(recipe: Recipe, source: Source) -> Data:
         None,
         population,
     )
+
+
+def _steadied(sums: Array, units: Array) -> Array:
+    """Rounded to about 10⁻¹¹ of a unit, so that the order of the terms leaves no trace.
+
+    The slightest change in the pool could change which representers are picked.
+    """
+    shifts = 36 - np.frexp(units)[1]
+    return np.where(units > 0, np.ldexp(np.rint(np.ldexp(sums, shifts)), -shifts), sums)
 
 
 def _weighed(class_weights: Array, block: Block) -> Block:

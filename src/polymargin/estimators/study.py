@@ -126,7 +126,7 @@ class Study:
         evidence = Evidence(
             solution.objective * self.unit**2,
             solution.gap,
-            solution.gap <= self.recipe.tol,
+            solution.gap <= task.settings.tol,
             solution.n_iter,
             n_basis=candidate.n_basis and len(solution.coef),
         )
@@ -171,7 +171,7 @@ class Study:
         support, coef = positions[rows[order]], self._for_caller(coef)[order]
         if isinstance(kernel, kernels.Precomputed):
             return support, functions.PrecomputedFunction(support, coef)
-        error = 10 * task.settings.tol * self.unit
+        error = 10 * self.recipe.tol * self.unit
         return support, functions.of(kernel, X[rows[order]], coef, error)
 
     def _for_caller(self, values: Array, absent: float = 0.0) -> Array:

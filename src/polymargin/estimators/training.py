@@ -15,6 +15,7 @@ from polymargin.tuning.judge import Axes, Judge, Outcome, tune
 from polymargin.tuning.task import Candidate
 
 _IN_SQUARED_UNITS = "loss", "alo", "gcv", "rangcv"
+_SHARE_OF_A_DOUBLING, _LOOSEST = 0.05, 0.01
 
 
 def train(
@@ -50,24 +51,40 @@ def _choose(
     calibrate, sizes = planning.calibrates(study), planning.basis_sizes(study)
     outcome, criterion = Outcome(planning.first_candidate(study, sizes[0])), None
     if planning.grows(study):
-        task.total = task.total or task.own_total
-        fold = planning.make_folds(study, 5)[0]
-        growth = Growth(task, fold, outcome.candidate, axes(study, sizes), report)
-        growth.run(may_thin=recipe.may_thin)
-        outcome, criterion = growth.conclude(calibrate=calibrate), "holdout"
+        outcome, criterion = _grown(study, outcome.candidate, sizes, report, calibrate), "holdout"
         sizes = [outcome.candidate.n_basis]
+    # Representers that the labels have picked would flatter other folds, so those go without.
+    pursued, blind = outcome.candidate.pursued, outcome.candidate._replace(pursued=())
     if recipe.alpha is not None and (recipe.is_scored or calibrate):
         task.total = None  # Folds stand in for the last fit only at the alpha that it has.
     is_settled = criterion and recipe.leaves_criterion_open
     if recipe.is_scored and not is_settled:
         criterion = planning.criterion(study, sizes[-1])
         judge = planning.judge(study, criterion, scorer, calibrate)
-        outcome = search(study, judge, outcome.candidate, sizes, report, calibrate=calibrate)
+        outcome = search(study, judge, blind, sizes, report, calibrate=calibrate)
     if calibrate and outcome.calibration is None:
         report("calibrating")
         validation = CrossValidation(task, planning.make_folds(study))
         outcome = replace(validation.calibrate(outcome.candidate), results=outcome.results)
-    return outcome, criterion
+    return replace(outcome, candidate=outcome.candidate._replace(pursued=pursued)), criterion
+
+
+def _grown(
+    study: Study,
+    start: Candidate,
+    sizes: list[int | None],
+    report: Callable[[str], None],
+    calibrate: bool,
+) -> Outcome:
+    recipe, task = study.recipe, study.task
+    task.total = task.total or task.own_total
+    growth = Growth(task, planning.make_folds(study, 5)[0], axes(study, sizes), report)
+    outcome = growth.run(start, may_thin=recipe.may_thin, calibrate=calibrate)
+    if recipe.may_loosen and task.risk.has_kink:
+        # The last digits take most of a kink's passes, and are lost in what thinning gives up.
+        useful = min(growth.last_gain * _SHARE_OF_A_DOUBLING, _LOOSEST)
+        task.settings = replace(task.settings, tol=max(recipe.tol, useful))
+    return outcome
 
 
 def axes(study: Study, sizes: list[int | None]) -> Axes:

@@ -66,7 +66,10 @@ _RULES = {
         "None, 'balanced' or a dict",
         lambda v: v is None or isinstance(v, dict) or (isinstance(v, str) and v == "balanced"),
     ),
-    "tol": ("a number between 0 and 1", lambda v: parts.is_positive(v) and v < 1),
+    "tol": (
+        "'auto' or a number between 0 and 1",
+        lambda v: parts.is_auto(v) or (parts.is_positive(v) and v < 1),
+    ),
     "max_iter": ("a positive integer", is_count),
     "n_jobs": (
         "None or an integer other than 0",
@@ -87,6 +90,10 @@ def check_parameters(parameters: Mapping[str, Any], own: Mapping[str, Any] | Non
     for name, (expected, is_valid) in {**_RULES, **(own or {})}.items():
         if name in parameters and not is_valid(parameters[name]):
             raise ValueError(f"{name} must be {expected}; got {parameters[name]!r}.")
+
+
+def tolerance(tol: Any) -> float:
+    return 1e-4 if parts.is_auto(tol) else float(tol)
 
 
 def seed(random_state: Any) -> int:

@@ -66,7 +66,7 @@ def on_features(
 
     most = min(2 * len(problem.labels), settings.max_memory // (32 * features.width))
     solution = _solve(problem, features.X, build, function, solver, settings, start, most)
-    return replace(solution, multipliers=(), path=None, gathered=None)
+    return replace(solution, multipliers=(), state=None, gathered=None)
 
 
 def _solve(

@@ -223,7 +223,6 @@ class Solution:
     unpenalized_coef: Array | None = None
     state: Any = None  # The proximal solver's, to go on from.
     by_knot: "Sequence[Solution]" = ()  # A local rule's fits.
-    path: Any = None
     gathered: Block | None = None  # The rows that `support` indexes, if not the problem's own.
     reweighting: "Reweighting | None" = None
 

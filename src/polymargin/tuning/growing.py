@@ -7,138 +7,177 @@ representers are thinned, and doubled for as long as that pays.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from polymargin.arrays import Array
+from polymargin.bases import pursuit
 from polymargin.risks import Rounding
+from polymargin.solvers import Solution
 from polymargin.tuning.cross_validation import CrossValidation
 from polymargin.tuning.folds import Fold
 from polymargin.tuning.judge import Axes, Outcome, stacked, tune
 from polymargin.tuning.task import Candidate, Task
 
 MANY_ROWS = 20_000
-SIZES = 500, 1000, 2000, 4000
+SIZES = 500, 1000, 2000, 4000, 8000
 _FIRST_ROWS, _MOST_ROWS, _MOST_HELD_OUT, _LEAST_OF_A_CLASS = 6000, 2**17, 25_000, 100
 # The most support rows of a fit that is one of many, and of the final one.
-_TRIAL_SUPPORT, _FINAL_SUPPORT = 12_000, 60_000
-_WORTH_DOUBLING = 0.005
+_TRIAL_SUPPORT, FINAL_SUPPORT = 12_000, 50_000
+# Gains in the score, for the sake of which the basis doubles, and is tried before it does so again.
+_WORTH_DOUBLING, _WORTH_TRYING = 0.002, 0.01
 # On classes that do not overlap, ever slower fits would go on gaining this little.
 _NEGLIGIBLE = 3e-4
-# Another width needs other features, which for more representers than this take too long.
-_MOST_TO_WIDEN = 2000
-# Up to this many rows, data that want the largest basis are fitted exactly: they would want more.
-HUNGRY_ROWS = 2**17
+# A larger basis is slow to search on, and near enough to the exact problem to keep its choice.
+_MOST_TO_SEARCH = 2000
+_CANDIDATES_PER_PLACE = 8
+RUNG_MEMORY = 2**29
+_KINKS = Rounding(4.0)
+
+
+class _Stage(NamedTuple):
+    """A search on some of the rows."""
+
+    outcome: Outcome
+    judge: CrossValidation
+    rows: Array | None  # Those of the judge's task, if it has not all.
+    number: int
+
+    @property
+    def fit(self) -> Solution:
+        assert self.outcome.start is not None
+        return self.outcome.start
 
 
 class Growth:
-    """The stages so far. `outcome` is the choice of the one that counts, as a rule the last."""
+    """The stages so far, of which one makes the choice."""
 
-    _judge: CrossValidation
-
-    def __init__(
-        self, task: Task, fold: Fold, start: Candidate, axes: Axes, report: Callable[[str], None]
-    ) -> None:
+    def __init__(self, task: Task, fold: Fold, axes: Axes, report: Callable[[str], None]) -> None:
         self._task, self._fold, self._axes, self._report = task, fold, axes, report
         self._luck = np.random.default_rng(task.seed).random(len(task.weights))
+        self._n_rows = min(int(np.count_nonzero(fold.train)), _MOST_ROWS)
         self._tables: list[dict[str, Array]] = []
-        self.outcome, self._chosen = Outcome(start), 0
-        self._rows: Array | None = None  # Those of the last stage, if it had a task of its own.
+        self.last_gain = 0.0  # The share of the objective that the last doubling took off.
 
-    def run(self, *, may_thin: bool) -> None:
-        n_rows = min(int(np.count_nonzero(self._fold.train)), _MOST_ROWS)
+    def run(self, start: Candidate, *, may_thin: bool, calibrate: bool) -> Outcome:
         if self._task.is_linear or self._axes.sizes != [None]:
-            self._stage(n_rows, self._axes)
-        elif not self._stays_exact(n_rows, may_thin):
-            self._thin(n_rows)
+            return self._conclude(self._stage(start, self._n_rows, self._axes), calibrate)
+        stage, support = self._exact(start, self._task.n_represented if may_thin else 0)
+        if support <= FINAL_SUPPORT:
+            return self._conclude(stage, calibrate)
+        stage, last_size = self._doubled(stage.outcome.candidate)
+        outcome = self._conclude(self._refined(stage), calibrate)
+        return outcome if last_size is None else self._completed(outcome, last_size)
 
-    def conclude(self, *, calibrate: bool) -> Outcome:
-        outcome = self.outcome
-        starts = [outcome.start] if outcome.start else []
-        if calibrate:
-            outcome = self._judge.calibrate(outcome.candidate, starts)
+    def _exact(self, start: Candidate, n_final: float) -> tuple[_Stage, float]:
+        """Search on as many rows as is cheap. Also foresees the support on `n_final` rows."""
+        count, axes, supports = min(_FIRST_ROWS, self._n_rows), self._axes, {}
+        while True:
+            stage = self._stage(start, count, axes)
+            supports[count] = len(stage.fit.coef) if self._task.risk.hinges else count
+            final = _extrapolated(supports, n_final)
+            grown = int(min(4 * count, self._n_rows, _TRIAL_SUPPORT * count / supports[count]))
+            # Support that is most of the rows grows with them. A smaller share may yet shrink.
+            is_hopeless = final > FINAL_SUPPORT * (3 if 2 * supports[count] > count else 10)
+            if grown < 2 * count or is_hopeless:
+                return stage, final
+            start, count, axes = stage.outcome.candidate, grown, axes._replace(is_near=True)
+
+    def _doubled(self, start: Candidate) -> tuple[_Stage, int | None]:
+        """The best size of basis that was tried, and any larger one that needs no trial."""
+        # Pursuit magnifies any change in the fits that guide it, so they have a fixed memory, and
+        # do not start from the exact one.
+        task = self._task
+        self._task = replace(task, settings=replace(task.settings, max_memory=RUNG_MEMORY))
+        ladder = [self._trial(start._replace(n_basis=SIZES[0]), None)]
+        for size in SIZES[1:]:
+            last, hope = ladder[-1], _next_gain([rung.outcome.score for rung in ladder])
+            if hope <= _WORTH_DOUBLING:
+                break
+            if hope <= _WORTH_TRYING or size == SIZES[-1]:
+                return last, size
+            larger = self._larger(last.outcome.candidate, last.fit, last.judge.folds[0].train, size)
+            ladder.append(self._trial(larger, last.fit))
+            self.last_gain = 1 - ladder[-1].fit.objective / max(last.fit.objective, 1e-300)
+        return min(ladder, key=lambda rung: rung.outcome.score), None
+
+    def _larger(self, candidate: Candidate, fit: Solution, weights: Array, size: int) -> Candidate:
+        """With the representers that its fit to rows of these weights lacks most."""
+        task = self._task
+        if task.representers.selection != "auto":
+            return candidate._replace(n_basis=size)
+        expansion = task.risk.expand(np.asfortranarray(fit.margins), task.responses, _KINKS)
+        rows = pursuit.pursued(
+            task.binding.working(candidate.narrowing),
+            task.features(candidate),
+            task.problem(candidate, weights).shares[:, None] * expansion.gradient,
+            np.argsort(self._luck)[: _CANDIDATES_PER_PLACE * size],
+            size,
+        )
+        return candidate._replace(n_basis=size, pursued=tuple(rows.tolist()))
+
+    def _refined(self, stage: _Stage) -> _Stage:
+        candidate = stage.outcome.candidate
+        if (candidate.n_basis or 0) > _MOST_TO_SEARCH:
+            return stage
+        axes = self._axes._replace(sizes=[candidate.n_basis], is_near=True)
+        return self._stage(candidate, self._n_rows, axes, stage.fit)
+
+    def _completed(self, outcome: Outcome, size: int) -> Outcome:
+        """The last doubling, in which the held-out rows have their say too."""
+        task, candidate = self._task, outcome.candidate
+        assert outcome.start is not None
+        loosely = replace(task.settings, tol=0.05, certify=False)
+        (fit,) = task.solve(candidate, [task.weights], [outcome.start], loosely)
+        return replace(
+            outcome, candidate=self._larger(candidate, fit, task.weights, size), start=fit
+        )
+
+    def _conclude(self, stage: _Stage, calibrate: bool) -> Outcome:
+        outcome, judge, rows, number = stage
+        candidate, task = outcome.candidate, self._task
+        is_doubled = self._axes.sizes == [None] and candidate.n_basis is not None
+        if calibrate and is_doubled:
+            outcome = judge.calibration_of(candidate, [stage.fit])  # Closer fits are slow.
+        elif calibrate:
+            outcome = judge.calibrate(candidate, [stage.fit])
         if calibrate and not self._axes.alpha:
             # At a fixed C, a large alpha shrinks few rows' margins far more than the last fit's.
-            judge = CrossValidation(replace(self._judge.task, total=None), self._judge.folds)
-            outcome = replace(outcome, rival=judge.calibrate(outcome.candidate, starts).calibration)
+            unscaled = CrossValidation(replace(judge.task, total=None), judge.folds)
+            outcome = replace(outcome, rival=unscaled.calibrate(candidate, [stage.fit]).calibration)
         # With few coefficients for its rows, a fit should match their shares.
-        if self._rows is None:
-            weights = np.bincount(self._task.sample.labels, self._task.weights)
+        if rows is None:
+            weights = np.bincount(task.sample.labels, task.weights)
             outcome = replace(outcome, shares=weights / weights.sum())
         elif outcome.start is not None:
-            outcome = replace(
-                outcome, start=self._task.extended(outcome.candidate, outcome.start, self._rows)
-            )
-        return replace(outcome, results=stacked(self._tables, self._chosen))
+            outcome = replace(outcome, start=task.extended(candidate, outcome.start, rows))
+        return replace(outcome, results=stacked(self._tables, number))
 
-    def _stays_exact(self, n_rows: int, may_thin: bool) -> bool:
-        """Search exactly on as many rows as is cheap. Says whether all rows can be fitted so."""
-        count, axes, supports = min(_FIRST_ROWS, n_rows), self._axes, {}
-        while True:
-            self._stage(count, axes)
-            assert self.outcome.start is not None
-            supports[count] = len(self.outcome.start.coef) if self._task.risk.hinges else count
-            final = _extrapolated(supports, self._task.n_represented) if may_thin else 0
-            grown = int(min(4 * count, n_rows, _TRIAL_SUPPORT * count / supports[count]))
-            # Support that is most of the rows grows with them. A smaller share may yet shrink.
-            is_hopeless = final > _FINAL_SUPPORT * (3 if 2 * supports[count] > count else 10)
-            if grown < 2 * count or is_hopeless:
-                return final <= _FINAL_SUPPORT
-            count, axes = grown, axes._replace(is_near=True)
+    def _trial(self, candidate: Candidate, near: Solution | None) -> _Stage:
+        axes = Axes(False, False, [candidate.n_basis], is_near=True)
+        return self._stage(candidate, self._n_rows, axes, near)
 
-    def _thin(self, n_rows: int) -> None:
-        assert self.outcome.start is not None
-        assert self._rows is not None
-        start = self._task.extended(self.outcome.candidate, self.outcome.start, self._rows)
-        task = self._task
-        slopes = task.risk.expand(
-            np.asfortranarray(start.margins), task.responses, Rounding(1.0)
-        ).gradient
-        task.representers.rank(task.sample, np.linalg.norm(slopes, axis=1), self._fold.train > 0)
-        exact = self.outcome, self._judge, self._rows, self._chosen
-        self.outcome, ladder = replace(self.outcome, start=start), list[Outcome]()
-        for size in SIZES:
-            if size == SIZES[-1] and task.population is None and len(task.weights) <= HUNGRY_ROWS:
-                self.outcome, self._judge, self._rows, self._chosen = exact
-                return
-            self._stage(n_rows, Axes(False, False, [size], is_near=True))
-            ladder.append(self.outcome)
-            if not _is_worth_doubling([step.score for step in ladder]):
-                break
-        self.outcome = min(ladder, key=lambda step: step.score)
-        size = self.outcome.candidate.n_basis or 0
-        self._stage(
-            n_rows,
-            Axes(
-                self._axes.alpha, self._axes.width and size <= _MOST_TO_WIDEN, [size], is_near=True
-            ),
-        )
-
-    def _stage(self, n_rows: int, axes: Axes) -> None:
+    def _stage(
+        self, start: Candidate, n_rows: int, axes: Axes, near: Solution | None = None
+    ) -> _Stage:
         """Search on this many training rows."""
-        task, (train, test, is_fair, _) = self._task, self._fold
-        train, test = self._thinned(train, n_rows), self._thinned(test, min(n_rows, _MOST_HELD_OUT))
-        self._rows, start = None, self.outcome.start
+        task, (train, test, is_fair, _), rows = self._task, self._fold, None
+        train, test = self._fewer(train, n_rows), self._fewer(test, min(n_rows, _MOST_HELD_OUT))
         # Every row costs a kernel section, whatever its weight.
         if axes.sizes == [None] and not task.is_linear:
-            self._rows, start = np.flatnonzero(train + test), None
-            train, test = train[self._rows], test[self._rows]
-            task = task.on(self._rows, train + test)
-        self._judge = CrossValidation(task, [Fold(train, test, is_fair, np.empty(0, np.intp))])
-        self._judge.negligible = _NEGLIGIBLE if len(task.costs) > 1 else 0.0
-        self.outcome = tune(
-            self._judge, self.outcome.candidate, axes, self._report, calibrate=False, near=start
-        )
-        self._chosen, results = len(self._tables), self.outcome.results
-        self._tables.append(
-            {
-                "n_rows": np.full(len(results["alpha"]), np.count_nonzero(train)),
-                "n_basis": 0 * results["chosen"],
-            }
-            | results
-        )
+            rows = np.flatnonzero(train + test)
+            train, test = train[rows], test[rows]
+            task = task.on(rows, train + test)
+        judge = CrossValidation(task, [Fold(train, test, is_fair, np.empty(0, np.intp))])
+        judge.negligible = _NEGLIGIBLE if len(task.costs) > 1 else 0.0
+        outcome = tune(judge, start, axes, self._report, calibrate=False, near=near)
+        zeros = np.zeros(len(outcome.results["alpha"]), int)
+        counts = {"n_rows": zeros + np.count_nonzero(train), "n_basis": zeros}
+        self._tables.append(counts | outcome.results)
+        return _Stage(outcome, judge, rows, len(self._tables) - 1)
 
-    def _thinned(self, weights: Array, n_rows: int) -> Array:
+    def _fewer(self, weights: Array, n_rows: int) -> Array:
         """The weights of about this many rows, among which the classes keep their shares."""
         labels = self._task.sample.labels
         sizes = np.bincount(labels, weights > 0)
@@ -159,10 +198,10 @@ def _extrapolated(supports: dict[int, int], n_rows: float) -> float:
     return float(support * (n_rows / count) ** np.clip(power, 0.5, 1))
 
 
-def _is_worth_doubling(scores: list[float]) -> bool:
-    """Whether the next doubling should gain enough, if gains go on shrinking as they have."""
+def _next_gain(scores: list[float]) -> float:
+    """The share that the next doubling should gain, if gains go on shrinking as they have."""
     gains = -np.diff(scores) / np.maximum(scores[1:], 1e-300)
     if not len(gains):
-        return True
+        return np.inf
     shrinking = min(gains[-1] / gains[-2], 1) if len(gains) > 1 else 1
-    return bool(min(gains[-1], gains[-1] * shrinking) > _WORTH_DOUBLING)
+    return float(min(gains[-1], gains[-1] * shrinking))

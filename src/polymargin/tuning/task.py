@@ -31,6 +31,7 @@ class Candidate(NamedTuple):
     narrowing: float = 1.0  # Multiplies every gamma that was left open.
     n_basis: int | None = None  # None is all rows.
     n_steps: int | None = None  # None is as many as the optimum takes.
+    pursued: tuple[int, ...] = ()  # The representers, if fits have picked them.
 
 
 def is_stored(n_basis: int, n_rows: int, is_pool: bool) -> bool:
@@ -184,8 +185,10 @@ class Task:
         return candidate.n_steps is None and not is_stored(candidate.n_basis, n_rows, is_pool)
 
     def _kept(self, candidate: Candidate, name: str, build: Callable[[], Built]) -> Built:
-        if self._built.get("for") != (key := (candidate.narrowing, candidate.n_basis)):
-            self._built = {"for": key}  # Free the old ones first.
+        key = candidate.narrowing, candidate.n_basis, candidate.pursued
+        if self._built.get("for") != key:
+            self._built.clear()  # Free the old ones first.
+            self._built["for"] = key
         if name not in self._built:
             self._built[name] = build()
         return self._built[name]
@@ -209,8 +212,7 @@ class Task:
             if size is None:
                 return Features.of_columns(X, self.binding.spreads)
             kernel = self.binding.working(candidate.narrowing)
-            representers = self.representers.pick(size, kernel, X, self.sample)
-            features = thinned.sections(kernel, X, representers)
-            return features.principal() if self.streams(candidate) else features
+            rows = candidate.pursued or self.representers.pick(size, kernel, X, self.sample)
+            return thinned.sections(kernel, X, np.asarray(rows), principal=self.streams(candidate))
 
         return self._kept(candidate, "features", build)

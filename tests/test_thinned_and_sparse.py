@@ -172,3 +172,12 @@ def test_sparse_weights_are_repeats_and_missing_cells_are_means():
 def test_thinning_refuses_what_is_no_kernel(kernel, fault, blobs):
     with pytest.raises(ValueError, match=fault):
         MarginClassifier(kernel=kernel, alpha=0.1, n_basis=20).fit(*blobs(2))
+
+
+def test_a_tuned_thinned_fit_is_on_the_features_of_its_own_width():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4))
+    y = rng.logistic(size=1500) < 4 * np.sin(2 * X[:, 0]) + X[:, 1]
+    model = LikelihoodClassifier(n_basis=150).fit(X, y)
+    again = LikelihoodClassifier(n_basis=150, kernel=model.kernel_, alpha=model.alpha_).fit(X, y)
+    assert_allclose(model.predict_proba(X), again.predict_proba(X), atol=0.02)

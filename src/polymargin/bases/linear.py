@@ -62,9 +62,6 @@ class LinearBasis(Basis):
         is_worthwhile = least == np.float32 and self.X.size >= _FEW_CELLS
         return self.rough_dtype if is_worthwhile else np.float64
 
-    def features(self, rows: Array) -> Array:
-        return dense(self.X[rows])
-
     def weights(self, centres: Array, coef: Array, dtype: Any = np.float64) -> Array:
         """X[centres]′ @ coef, for distinct centres."""
         if 8 * len(centres) < len(self.diagonal):

@@ -22,7 +22,7 @@ class Path:
         convex = self._charges if self._charges.penalty.is_convex else self._charges.relaxed()
         self._convex = Fit(problem, basis, convex, settings)
         if convex.is_sparse or problem.risk.has_kink:
-            _ = self._top  # Under a smooth ridge, one fit has no use for it.
+            _ = self._top  # Find it before the fit moves. One smooth ridge fit has no use for it.
 
     @cached_property
     def _top(self) -> float:
@@ -61,11 +61,8 @@ class Path:
         """The result is valid until the next call."""
         penalty, limits = self._charges.penalty, (settings.tol, settings.max_iter)
         goal = alpha if penalty.is_convex else penalty.lasso_alpha(alpha)
-        # From afar, a step would overshoot the kinks of a loss, and lose sight of them.
-        while self.problem.risk.has_kink and (rung := min(self._convex.alpha, self._top) / 3) > max(
-            1.5 * goal, 1e-9 * self._top
-        ):
-            self._convex.solve(rung, 0.05, settings.max_iter)
+        if self.problem.risk.has_kink:
+            self._approach(goal, settings.max_iter)
         self._convex.solve(goal, *limits)
         if penalty.is_convex:
             return _cleaned(self._convex, settings.tol)
@@ -74,6 +71,12 @@ class Path:
         # Where the penalty jumps at zero, no slope ever drives a coefficient there.
         is_count = penalty.value(np.full(1, 1e-50), np.ones(1))[0] > 1e-3
         return _cleaned(_pruned(fit, settings) if is_count else fit, settings.tol)
+
+    def _approach(self, goal: float, max_iter: int) -> None:
+        """By rungs. From afar, a step would overshoot a loss's kinks, and lose sight of them."""
+        lowest = max(1.5 * goal, 1e-9 * self._top)
+        while (rung := min(self._convex.alpha, self._top) / 3) > lowest:
+            self._convex.solve(rung, 0.05, max_iter)
 
 
 def _cleaned(fit: Fit, tol: float) -> Fit:
@@ -95,19 +98,17 @@ def _pruned(fit: Fit, settings: Settings) -> Fit:
     count = fit.coef.values.size
     while count:
         (columns, values), loss = fit.coef, fit.newton.loss
-        sizes, is_free = (
-            loss.charges.sizes(values * loss.X.spreads[:, None]),
-            loss.charges.rates == 0,
-        )
+        sizes = loss.charges.sizes(values * loss.X.spreads[:, None])
+        is_free = loss.charges.rates == 0
         ranked = np.unique(sizes[(sizes > 0) & ~is_free])
         if not (count := min(count, len(ranked))):
             break
         trial, kept = fit.under(fit.charges), values * ((sizes > ranked[count - 1]) | is_free)
         trial.move(Coefficients(columns, loss.charges.balanced(kept)))
         trial.solve(fit.alpha, settings.tol, settings.max_iter)
-        fit, count = (
-            (trial, (count + 1) // 2) if trial.objective < fit.objective else (fit, count // 2)
-        )
+        if trial.objective < fit.objective:
+            fit, count = trial, count + 1
+        count //= 2
     return fit
 
 

@@ -75,9 +75,8 @@ class Matrices(Modeller):
         self._row_time = hessians.time_per_row(width, code)
         self._step_time = _OVERHEAD + X.size * (0.5 + k / 16) + 10 * n_rows * k + (width * q) ** 2
         # With many rows, some of them give a Hessian that points the way as well.
-        self._n_sampled = int(
-            min(max(_ROWS_PER_UNKNOWN * width * q, _SLIGHT / self._row_time), n_rows)
-        )
+        enough = max(_ROWS_PER_UNKNOWN * width * q, int(_SLIGHT / self._row_time))
+        self._n_sampled = min(enough, n_rows)
         self.stride = 1 if has_kink else n_rows // self._n_sampled
         self._last: tuple[Array, Visit, float] | None = None  # With where, and how stale, it is.
 
@@ -92,7 +91,7 @@ class Matrices(Modeller):
             matrix, before, age = self._last
             moves = point.coef - before.coef, point.gradient - before.gradient
             matrix = hessians.updated(matrix, *moves)
-        if not (is_rough or self._has_kink):
+        if not (is_rough or self._has_kink):  # Later points keep every row's curvature.
             self.stride, self._n_sampled = 1, self.X.shape[0]
         self._last, damped = (matrix, point, age + self._step_time), matrix.copy()
         damped.reshape(-1)[:: len(damped) + 1] += damping.repeat(self._code.shape[1])

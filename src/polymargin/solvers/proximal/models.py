@@ -106,7 +106,7 @@ class MatrixModel(SweptModel):
 
     def _descend(self, number: int) -> bool:
         # About as many sweeps as a leap costs.
-        count = 12 + min(2_000_000 // self.coef.size**2, 100)
+        count = 12 + min(100_000 // self.coef.size**2, 100)
         return sweep(self._blocks, self._matrix, None, self._scratch, 0, count) <= 1
 
     def _weigh(self, step: Array) -> tuple[float, Callable[[], None]]:

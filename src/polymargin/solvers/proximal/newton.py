@@ -75,7 +75,7 @@ class Newton:
                 gain, best = objective, max(best, gap)
                 self.n_iter += residual <= tol / 2
             else:
-                accuracy = max((0.03 if has_matrix else 0.1) * residual, 0.2 * tol)
+                accuracy = max((0.01 if has_matrix else 0.1) * residual, 0.2 * tol)
                 goal = Goal(charges, tangent, point.coef, point.gradient, accuracy * scales)
                 gain = self._step(alpha, goal, float((violations / self.loss.X.spreads).max()))
 

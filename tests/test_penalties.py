@@ -409,3 +409,9 @@ def test_nearly_equal_columns_on_which_whole_products_stall(monkeypatch):
     expected = clone(model).fit(X, y).objective_
     monkeypatch.setattr(modelling, "_MOST_UNKNOWNS", 0)
     assert model.fit(X, y).objective_ == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", [1, 12, 13])
+def test_a_steep_penalty_on_margins_that_sum_to_zero_converges_under_the_hinge(seed):
+    model = classifier("hinge", "angle", penalty=penalties.Lq(4), alpha=0.02)
+    assert model.fit(*sample(3, seed=seed), np.random.default_rng(1).uniform(0.5, 2, 60)).converged_

@@ -151,7 +151,8 @@ class Charges:
             # At zero the curvature is nil or infinite, and that at a small size serves better.
             bend = self.penalty.curvature(np.where(sizes > 0, sizes, 0.01), alphas)
             bend = np.minimum(bend, np.divide(kink, sizes, out=bend + 0 * kink, where=sizes > 0))
-            kink, ridge = np.maximum(kink - bend * sizes, 0), ridge + bend
+            rest = kink - bend * sizes  # A trace that rounding leaves would count as a kink.
+            kink, ridge = np.where(rest > 1e-12 * kink, rest, 0), ridge + bend
         return Tangent(kink, ridge)
 
     def rise(self, tangent: Tangent, before: Array, after: Array) -> float:

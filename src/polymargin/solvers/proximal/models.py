@@ -95,11 +95,8 @@ class MatrixModel(SweptModel):
 
     def minimum(self) -> Array:
         kink, ridge = self.tangent
-        if kink.any():
+        if kink.any() or self.charges.is_zero_sum:
             return super().minimum()
-        if self.charges.is_zero_sum:
-            self._leap()
-            return self.coef
         matrix = self._matrix + np.diag(ridge.ravel() + 1e-200)
         slopes = self._blocks.gradient + ridge * self.coef
         return self.coef - solve_factored(cholesky(matrix), slopes.ravel()).reshape(slopes.shape)
@@ -133,10 +130,11 @@ class MatrixModel(SweptModel):
             matrix -= is_together * np.outer(bends * units, units)
             diagonal = diagonal + bends * (1 - units**2)
         matrix.flat[:: len(free) + 1] = diagonal * (1 + 1e-11) + 1e-200
-        if charges.is_zero_sum:  # A stiff spring holds each line's sum.
+        slopes = self._blocks.gradient.ravel()[free] + kink * units + ridge * values
+        if charges.is_zero_sum:  # A stiff spring holds each line's sum, once its load is taken off.
             lines = free // coef.shape[1]
             matrix += is_together * (1e4 * np.bincount(lines, diagonal)[lines])
-        slopes = self._blocks.gradient.ravel()[free] + kink * units + ridge * values
+            slopes -= np.bincount(lines, slopes)[lines] / np.bincount(lines)[lines]
         direction = np.zeros_like(coef)
         direction.flat[free] = step = -solve_factored(cholesky(matrix), slopes)
         is_turning = (kink > 0) & (values * step < 0)

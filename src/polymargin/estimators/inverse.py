@@ -105,6 +105,7 @@ class InverseProblem(RegressorMixin, BaseEstimator):
     def _adopt(self, model: "Recovery", columns: tables.Columns) -> None:
         forget(self)
         self._model, self._columns = model, columns
+        self._at_nodes = model.moments(model.quadrature.nodes[:, None])[0]
         publish_columns(self, columns)
         self.kernel_, self.alpha_, self.edf_ = model.features.kernel, model.alpha, model.edf
         self.noise_variance_, self.gcv_, self.converged_ = model.noise, model.gcv, True
@@ -124,9 +125,7 @@ class InverseProblem(RegressorMixin, BaseEstimator):
         t = _matrix(self._columns, _read(X, self._columns.names))
         if self.operator is None:
             raise ValueError("Integrals need F: give it back with set_params(operator=F).")
-        quadrature = self._model.quadrature
-        values = self._model.moments(quadrature.nodes[:, None])[0]
-        return quadrature.integrals(self.operator, t, values)[:, 0]
+        return self._model.quadrature.integrals(self.operator, t, self._at_nodes)[:, 0]
 
 
 def _rows(values: Any) -> Array:

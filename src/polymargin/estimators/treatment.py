@@ -102,38 +102,10 @@ class TreatmentRule(Wrapper):
         one for each row and arm. Without it, it is estimated.
         """
         validation.check_parameters(vars(self), _RULES)
-        trial, seed = _trial(X, treatment, reward, propensity), validation.seed(self.random_state)
+        trial = _trial(X, treatment, reward, propensity)
         self._check(trial)
         models = self._adjustment(trial)  # First, so that a refusal of X speaks of all its rows.
-        splits = list(
-            StratifiedKFold(self.cv, shuffle=True, random_state=seed).split(
-                trial.given, trial.given
-            )
-        )
-        order = np.argsort(np.concatenate([test for _, test in splits]))
-        with tables.expecting_unseen_levels():
-            found = [
-                self._adjustment(trial.take(train))(tables.take(trial.X, test))
-                for train, test in splits
-            ]
-            adjusted = Adjusted(*(np.concatenate(part)[order] for part in zip(*found, strict=True)))
-            chances = self._chances(trial, adjusted)
-            gains = trial.rewards if self.baseline is None else trial.rewards - adjusted.baseline
-            rules = (
-                self._learn(trial.take(train), (gains / chances)[train]) for train, _ in splits
-            )
-            chosen = [
-                rule.predict(tables.take(trial.X, test))
-                for rule, (_, test) in zip(rules, splits, strict=True)
-            ]
-        value = evaluate(
-            trial.arms,
-            np.concatenate(chosen)[order],
-            trial.given,
-            trial.rewards,
-            chances,
-            adjusted.expected,
-        )
+        value, gains, chances = self._cross_fit(trial)
         rule = self._learn(trial, gains / chances)
         are_gains_rewards = self.baseline is None and bool((trial.rewards >= 0).all())
         self._adopt(rule, models, trial.arms, value, chances, are_gains_rewards)
@@ -204,6 +176,31 @@ class TreatmentRule(Wrapper):
             )
         if np.ptp(trial.rewards) == 0:
             raise ValueError("Every reward is the same, so there is nothing to learn.")
+
+    @tables.expecting_unseen_levels()
+    def _cross_fit(self, trial: Trial) -> tuple[Value, Array, Array]:
+        """The rule's value, and each patient's gain and chance, from fits to the other folds."""
+        folds = StratifiedKFold(
+            self.cv, shuffle=True, random_state=validation.seed(self.random_state)
+        )
+        splits = list(folds.split(trial.given, trial.given))
+        order = np.argsort(np.concatenate([test for _, test in splits]))
+        found = [
+            self._adjustment(trial.take(train))(tables.take(trial.X, test))
+            for train, test in splits
+        ]
+        adjusted = Adjusted(*(np.concatenate(part)[order] for part in zip(*found, strict=True)))
+        chances = self._chances(trial, adjusted)
+        gains = trial.rewards if self.baseline is None else trial.rewards - adjusted.baseline
+        choices = [
+            self._learn(trial.take(train), (gains / chances)[train]).predict(
+                tables.take(trial.X, test)
+            )
+            for train, test in splits
+        ]
+        chosen = np.concatenate(choices)[order]
+        value = evaluate(trial.arms, chosen, trial.given, trial.rewards, chances, adjusted.expected)
+        return value, gains, chances
 
     def _shared(self) -> dict[str, Any]:
         return {"missing": self.missing, "n_jobs": self.n_jobs, "random_state": self.random_state}

@@ -272,15 +272,18 @@ class Hybrid(Loss):
         return Logistic().slope(np.minimum(margin, self.theta)) * (margin < self.end)
 
     def curvature(self, margin: Array) -> Array:
-        return Logistic().curvature(margin) * (margin < self.theta)
+        pull = -Logistic().slope(margin)
+        return np.asarray(pull * (1 - pull) * (margin < self.theta))
 
     def prox(self, point: Array, step: float) -> Array:
         nearest = np.clip(self.end, point, point + step * expit(-self.theta))
         is_curved = nearest < self.theta
         start = point[is_curved]
-        u = np.zeros_like(start)  # From the inflection, Newton's method never overshoots.
+        # From between the root and the inflection at zero, Newton's method never overshoots.
+        u = np.clip(0, start, start + step)
         for _ in range(50):
-            move = (u - start + step * Logistic().slope(u)) / (1 + step * Logistic().curvature(u))
+            pull = -Logistic().slope(u)
+            move = (u - start - step * pull) / (1 + step * pull * (1 - pull))
             u -= move
             if np.abs(move).max(initial=0) < 1e-8:
                 break

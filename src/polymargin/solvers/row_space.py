@@ -73,8 +73,8 @@ class RowSpace(Space):
         if self.is_rounded and bent.noise > _STEP_NOISE:
             self.is_rounded = False
             gradient = gradient._replace(h=self.values(gradient.coef))
-        # The coarse space may cost a share of what recent steps' iterations did.
-        work = 0.25 * self._n_iterations * bent.iteration_work
+        # The coarse space may cost a share of what recent iterations did, and more if they crawl.
+        work = max(0.25, self._n_iterations / 24) * self._n_iterations * bent.iteration_work
         count = coarse_space.affordable(bent, work, self.settings.max_memory)
         coarse = CoarseSpace(bent, count, ridge, self._dtype)
         found, free, n_iterations = _System(bent, coarse, gradient, self._dtype).solve(accuracy)

@@ -39,6 +39,18 @@ class Job(NamedTuple):
     arguments: tuple[Any, ...]
     alpha: float | None = None  # None if tuning is the point.
 
+    @property
+    def _key(self) -> str:
+        return next(key for key in self.model.get_params() if key.endswith("alpha"))
+
+    @property
+    def is_tunable(self) -> bool:
+        return bool(self.model.get_params()[self._key] == "auto")
+
+    def untuned(self) -> Any:
+        model = clone(self.model)
+        return model if self.alpha is None else model.set_params(**{self._key: self.alpha})
+
 
 def _estimators(X: np.ndarray, y: np.ndarray) -> Iterator[tuple[str, Job]]:
     rng = np.random.default_rng(0)
@@ -126,10 +138,10 @@ def _measure(model: Any, arguments: tuple[Any, ...]) -> list[str]:
         fit = _seconds(partial(model.fit, *arguments))
     except (ValueError, MemoryError):
         return ["refused", "", ""]
-    has_stopped_short = not getattr(model, "converged_", True)
+    is_fine = getattr(model, "converged_", True) or getattr(model, "early_stopping", False)
     model.predict(X[:1])
     return [
-        fit + ", unconverged" * has_stopped_short,
+        fit if is_fine else f"{fit}, unconverged",
         _seconds(partial(model.predict, X)),
         _seconds(partial(model.predict, X[:1]), 20),
     ]
@@ -145,10 +157,9 @@ def _cells(job: Job, limit: float, tunes: bool) -> list[str]:
         return in_child(measure, limit) or [f"over {limit:g} s", "", ""]
 
     fixed = tuned = ["", "", ""]
-    key = next((key for key in job.model.get_params() if key.endswith("alpha")), "")
     if job.alpha is not None:
-        fixed = limited(clone(job.model).set_params(**{key: job.alpha}))
-    if job.alpha is None or (tunes and job.model.get_params()[key] == "auto"):
+        fixed = limited(job.untuned())
+    if job.alpha is None or (tunes and job.is_tunable):
         tuned = limited(job.model)
     return [fixed[0], tuned[0], *(tuned if tuned[1] else fixed)[1:]]
 
@@ -187,7 +198,7 @@ def _warm_up(names: list[str]) -> None:
     """Compile or load every loop before forking. Some serve only from 1,500 rows."""
     for name, job in _jobs(150, names):
         if name != "Polars":
-            _measure(job.model, job.arguments)
+            _measure(job.untuned(), job.arguments)
     X, y, *_ = data.load("synthetic 1600×10×3", None).standardised()
     for model in Margin(), Likelihood(), Margin(kernel="laplacian"):
         _measure(model, (X, y))

@@ -1,5 +1,6 @@
 """What a solver may ask of the training rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -78,18 +79,17 @@ class Basis(ABC):
 
     def fill_blocks(self, blocks: Sequence[tuple[Array, Array]]) -> None:
         """For each (rows, out), write K[rows, rows] into `out`, on all threads."""
-        work = sum(len(rows) ** 2 for rows, _ in blocks) * self.entry_work
-        most = work // _n_tasks(work) + 1
+        sizes = [len(rows) ** 2 for rows, _ in blocks]
+        total = sum(sizes) or 1
+        n_tasks = _n_tasks(total * self.entry_work)
         pieces = [
             (rows[part], rows, out[part])
-            for rows, out in blocks
-            for part in _runs(len(rows), -(-(len(rows) ** 2) * self.entry_work // most), out.dtype)
+            for (rows, out), size in zip(blocks, sizes, strict=True)
+            for part in _runs(len(rows), math.ceil(n_tasks * size / total), out.dtype)
         ]
-        if most > work:
-            for piece in pieces:
-                self.fill(*piece)
-        else:
-            threads.run(lambda piece: self.fill(*piece), pieces)
+        # Many small blocks are still too little work to repay waking a thread.
+        batches = [[piece] for piece in pieces] if n_tasks > 1 else [pieces]
+        threads.run(lambda batch: [self.fill(*piece) for piece in batch], batches)
 
     @property
     def float32_pays(self) -> bool:
@@ -150,5 +150,5 @@ def _n_tasks(work: int) -> int:
 
 
 def _runs(n_lines: int, n_tasks: int, dtype: Any) -> list[slice]:
-    step = padded(max(-(-n_lines // n_tasks), 1), dtype)
+    step = padded(max(-(-n_lines // max(n_tasks, 1)), 1), dtype)
     return [slice(start, start + step) for start in range(0, n_lines, step)]

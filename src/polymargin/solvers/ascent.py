@@ -162,7 +162,7 @@ def _best_exchange(
 
 @inlined
 def _violation(sub: Subproblem, now: State, shortfalls: Array, group: int) -> float:
-    """The slope of the group's best exchange. Writes its terms' shortfalls, but for the lag."""
+    """The slope of the group's best exchange. Writes its terms' shortfalls, without `_lag`."""
     if len(now.room) == len(shortfalls):  # Groups of one need no branches.
         slope = shortfalls[group] = _shortfall(sub, now, group)
         return max(slope * (now.room[group] > 0), -slope * (now.multipliers[group] > 0))
@@ -294,12 +294,13 @@ def ascend(
             work += _extend(sub, now, before, scratch, _reach(sub, now, before))
             continue
         worst, threshold, n_violators = _scan(sub, now, scratch)
+        pull = 0.0
         for margin in range(len(now.imbalance)):
-            worst = max(worst, 30 * sub.stiffness * abs(now.imbalance[margin] - now.imbalance[-1]))
+            pull = max(pull, sub.stiffness * abs(now.imbalance[margin] - now.imbalance[-1]))
         # An imbalance that nothing here answers needs other terms, not a runaway intercept.
-        n_idle = 0 if n_violators else n_idle + 1
-        done = worst <= tolerance or n_idle > 30
-        if done or work >= budget:
+        n_idle = n_idle + 1 if worst < 0.03 * sub.pace * pull else 0
+        done = max(worst, 30 * pull) <= tolerance or n_idle > 30
+        if done or (work >= budget and n_idle == 0):
             return done, work
         work += SCAN_WORK * len(now.multipliers)
 

@@ -47,13 +47,13 @@ class _Rounds:
         self.point, self.settings, self._workspace = point, settings, workspace
         self.state = point.assess(1.0)
         self.count = self.n_idle = 0
-        self._marked_dual = 0.0
+        self._marked_dual, self._breadth = 0.0, 1.0
         self._best_gap = self._ceiling = self._tolerance = np.inf
         n_rows, n_margins = point.h.shape
         first_size = int(_FIRST_SIZE * np.sqrt(n_margins))  # More margins, smaller blocks.
         # A set of this size costs about as much to solve as to carry to every row.
         balanced = 1500 + n_rows * (n_margins + 2) * point.basis.entry_work / 700
-        self._cheap_size = min(int(balanced), 12 * first_size)
+        self._cheap_size = min(balanced, 12 * first_size)
         self._n_others = max(first_size, int(np.count_nonzero(point.multipliers)) // 2) // 2
 
     def advance(self) -> None:
@@ -86,8 +86,9 @@ class _Rounds:
             point.pace /= 2
             point.sharpen()
             after = self._assess()
-        if self._n_others >= self._cheap_size and after.gap > 0.93 * before.gap:
-            self._cheap_size *= 2  # Under a large alpha, most terms can only move together.
+        # Terms outside the set keep swinging into play, as under a large alpha, and must join it.
+        is_stalled = after.gap > 0.9 * before.gap and after.dual < 1.05 * before.dual
+        self._breadth = min(max(self._breadth * (2 if is_stalled else 0.85), 1), 64)
         self.n_idle += 1
         # While the support is still growing, the gap stays near 1 and only the dual shows progress.
         if after.gap < 0.98 * self._best_gap or after.dual > 1.05 * self._marked_dual:
@@ -110,11 +111,10 @@ class _Rounds:
         """All free terms, and enough others to take in the violators, as far as memory allows."""
         problem, survey = self.point.problem, self.state.survey
         n_free, capacity = survey.n_free, self._workspace.capacity
-        # Rounds without progress mean that terms just outside the set keep swinging into play.
-        wanted = (1.2 + self.n_idle) * survey.n_violating + 0.05 * n_free + 64
+        wanted = 1.2 * self._breadth * survey.n_violating + 0.05 * n_free + 64
         wanted = min(max(wanted, 0.3 * self._n_others), 2 * self._n_others)
         # A block costs the square of its size, so many violators are cheaper in several rounds.
-        most = max((1.2 + self.n_idle) * n_free, self._cheap_size)
+        most = self._breadth * max(1.2 * n_free, self._cheap_size)
         self._n_others = int(min(wanted, most))
         while True:
             entries = selection.choose(problem, survey, n_free, self._n_others, self.count)

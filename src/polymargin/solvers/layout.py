@@ -32,6 +32,7 @@ class Workspace:
         self._idle.append(self._buffer)
 
     def reserve(self, nbytes: int) -> Array:
+        """At least so many bytes, and room to grow, which is free until it is touched."""
         if nbytes > len(self._buffer):
             self._buffer = np.empty(0, np.uint8)  # Free the old ones first.
             self._idle.clear()
@@ -41,7 +42,7 @@ class Workspace:
 
 
 class Lines(NamedTuple):
-    """The first fields of a `Subproblem`."""
+    """The first fields of `ascent.Subproblem`, which describes them."""
 
     kernel: Array
     lines: Array

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from polymargin import bases, kernels, threads
 from polymargin.bases import subset
@@ -74,3 +74,13 @@ def test_a_long_descent_ends_at_the_optimum(blobs, kernel):
     basis = bases.build(kernel, X - X.mean(axis=0), 10**8)
     found = solve(problem, basis, replace(settings, n_steps=300))
     assert_allclose(found.margins, solve(problem, basis, settings).margins, atol=1e-3)
+
+
+@pytest.mark.parametrize("bytes_per_entry", [1, 6, 9, 16])
+def test_a_computed_kernel_is_the_same_however_much_of_it_is_kept(bytes_per_entry):
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(1010, 3)), rng.normal(size=(1010, 2))
+    basis = bases.build(kernels.Laplacian(0.3), X, bytes_per_entry * len(X) ** 2)
+    expected = laplacian_kernel(X, gamma=0.3) @ coef
+    assert_allclose(basis.product(coef, np.float64), expected, atol=1e-11)
+    assert_allclose(basis.product(coef, np.float32), expected, atol=1e-4)

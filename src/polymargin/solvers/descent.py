@@ -4,7 +4,7 @@ Steps measured in the kernel's norm fit the smoothest parts of the data first, s
 regularise as an alpha proportional to 1/t² does. Newton's would reach the optimum too soon.
 
 The kernel's few largest eigenvalues would keep every step short, and any useful model fits their
-functions in full. So they are lowered to a common level, as in Ma and Belkin's EigenPro.
+functions in full. So they are lowered to a common level.
 """
 
 import numpy as np

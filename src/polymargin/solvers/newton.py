@@ -79,7 +79,8 @@ class _Run:
         """Whether the gap has closed, or there is no point in going on."""
         self.gradient = self.objective.gradient(self.place)
         self.gap = self.objective.gap(self.place, self.gradient)
-        if self.gap <= self.allowed and not self._is_exact:
+        is_last = self.gap <= self.allowed or self.count >= self.settings.max_iter
+        if is_last and not self._is_exact:
             self._refresh()
             return self.is_done()
         self._n_idle += 1 if self._gain < 0.001 * self.allowed else 0.2
@@ -87,8 +88,7 @@ class _Run:
         if has_fallen or self.gap < 0.9 * self._best_gap:
             self._n_idle, self._best_gap = 0, min(self.gap, self._best_gap)
             self._best_objective = min(self.place.objective, self._best_objective)
-        is_spent = self.count >= self.settings.max_iter or self._n_idle > _PATIENCE
-        return is_spent or self.gap <= self.allowed
+        return is_last or self._n_idle > _PATIENCE
 
     def advance(self) -> None:
         """Take one step, solved no more exactly than the distance left deserves."""

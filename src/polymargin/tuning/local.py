@@ -15,6 +15,7 @@ from polymargin.tuning.task import Candidate, Task
 
 _KNOTS_PER_BANDWIDTH, _MOST_KNOTS = 3, 200
 _LEAST_ROWS, _TRACE = 2, 0.02  # Of each class, in a window, and their least weight.
+_FEW_CELLS = 10**5  # Smaller linear fits are mostly Python, in which threads only queue.
 
 
 def blend(knots: Array, values: Array) -> Iterator[tuple[int, Array, Array]]:
@@ -89,6 +90,8 @@ class LocalTask(Task):
                 worst, margins=margins, multipliers=(), by_knot=fits[1:], reweighting=None
             )
 
+        if self.is_linear and self.binding.X.size < _FEW_CELLS:
+            return [sweep(index) for index in range(len(weightings))]
         return threads.run(sweep, range(len(weightings)))
 
 

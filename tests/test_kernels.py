@@ -169,9 +169,11 @@ def test_an_unseen_level_has_no_effect(table):
 
 def test_a_width_for_each_column_covers_its_levels(table):
     X, y = table
-    wide = KernelRegressor(kernel=K.Gaussian([0.5, 0, 0.5]), alpha=0.01).fit(X, y)
-    chosen = KernelRegressor(kernel=K.Gaussian(0.5).on(["age", "grade"]), alpha=0.01).fit(X, y)
-    assert_allclose(wide.predict(X), chosen.predict(X), atol=1e-3)
+    wide, chosen = (
+        KernelRegressor(kernel=kernel, alpha=0.01, tol=1e-10).fit(X, y)
+        for kernel in (K.Gaussian([0.5, 0, 0.5]), K.Gaussian(0.5).on(["age", "grade"]))
+    )
+    assert_allclose(wide.predict(X), chosen.predict(X), atol=1e-4)
 
 
 def test_linear_coefficients_cover_chosen_and_unpenalised_columns(table):

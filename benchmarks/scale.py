@@ -157,12 +157,11 @@ def _jittered(name: str, folder: Path, n_rows: int) -> data.Split:
 
 
 def against_exact(folder: Path) -> pd.DataFrame:
-    """What thinning loses at about the first size at which the default thins, and further on."""
-    letter = _jittered("letter", folder, 51_000)
+    """What thinning loses at about the first size at which the default thins."""
+    letter = _jittered("letter", folder, 61_000)
     cases = [
-        ("5 classes, likelihood", LikelihoodClassifier(), 51_000, simulate()),
-        ("letter with noise, likelihood", LikelihoodClassifier(), 51_000, letter),
-        ("5 classes, hinge", MarginClassifier(), 64_000, simulate()),
+        ("5 classes, likelihood", LikelihoodClassifier(), 61_000, simulate()),
+        ("letter with noise, likelihood", LikelihoodClassifier(), 61_000, letter),
         ("5 classes, hinge", MarginClassifier(), 100_000, simulate()),
     ]
     lines = {}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
@@ -24,7 +25,7 @@ from polymargin import (
 )
 from polymargin.blocks import Block, LocalBlocks
 from polymargin.solvers import gathering
-from polymargin.tuning import task
+from polymargin.tuning import growing, task
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 
@@ -335,19 +336,46 @@ def chequered(n, seed=0):
 FINE = {"kernel": kernels.Gaussian(12.0), "alpha": 1e-4}
 
 
-@pytest.mark.parametrize(
-    "model", [MarginClassifier(**FINE), LikelihoodClassifier(**FINE)], ids=repr
-)
+@pytest.fixture
+def no_step_beyond(monkeypatch):
+    monkeypatch.setattr(growing, "_MOST_TO_STEP", 0)
+
+
+@pytest.mark.usefixtures("no_step_beyond")
+@pytest.mark.parametrize("model", [MarginClassifier, LikelihoodClassifier])
 def test_pursued_representers_are_as_accurate_as_all_and_beat_clustered_ones(model):
     (X, y), new = chequered(5000), chequered(20_000, seed=1)
-    thin = clone(model).fit(X, y)
-    exact, clustered = (
-        clone(model).set_params(n_basis=n).fit(X, y) for n in ("all", thin.n_basis_)
-    )
+    thin, exact, clustered = (model(**FINE, n_basis=n).fit(X, y) for n in ("auto", "all", 120))
     assert thin.converged_
     assert thin.n_basis_ == 120
     assert thin.score(*new) > exact.score(*new) - 0.003
     assert exact.objective_ < thin.objective_ < clustered.objective_
+
+
+@pytest.mark.parametrize("cv", [[], None], ids=["in one array", "pooled"])
+def test_a_step_beyond_too_small_a_basis_gains_and_reports_its_objective(cv, monkeypatch):
+    X, y = make_classification(
+        13_000,
+        12,
+        n_informative=12,
+        n_redundant=0,
+        n_classes=3,
+        n_clusters_per_class=8,
+        random_state=0,
+    )
+    X, y, *new = X[:3000], y[:3000], X[3000:], y[3000:]
+    model = LikelihoodClassifier(
+        kernel=kernels.Gaussian(0.04), alpha=1e-4, standardize=False, cv=cv
+    )
+    stepped = clone(model).fit(X, y)
+    monkeypatch.setattr(growing, "_MOST_TO_STEP", 0)
+    thin, exact = clone(model).fit(X, y), model.set_params(n_basis="all").fit(X, y)
+    assert thin.n_basis_ == 120 < stepped.n_basis_ == len(stepped.support_)
+    assert stepped.score(*new) > (thin.score(*new) + exact.score(*new)) / 2
+    assert exact.objective_ < stepped.objective_ < thin.objective_
+    coef, gram = stepped.dual_coef_, rbf_kernel(X[stepped.support_], gamma=0.04)
+    penalty = 1e-4 * 2 / 3 * np.vdot(coef, coef @ gram) / 2
+    assert_allclose(stepped.objective_, log_loss(y, stepped.predict_proba(X)) + penalty, rtol=1e-5)
 
 
 def test_order_threads_and_memory_do_not_change_what_is_pursued():
@@ -356,10 +384,11 @@ def test_order_threads_and_memory_do_not_change_what_is_pursued():
     order, weights = rng.permutation(len(y)), rng.uniform(0.5, 2, len(y))
     first = clone(model).fit(X, y, weights)
     second = model.set_params(n_jobs=1, max_memory="16MB").fit(X[order], y[order], weights[order])
-    assert first.n_basis_ == 120
+    assert first.n_basis_ != "all"
     assert_array_equal(np.sort(order[second.support_]), first.support_)
 
 
+@pytest.mark.usefixtures("no_step_beyond")
 def test_a_given_tol_holds_for_a_thinned_hinge():
     X, y = chequered(5000)
     loose, close = (MarginClassifier(**FINE, tol=tol).fit(X, y) for tol in ("auto", 1e-5))
@@ -367,6 +396,7 @@ def test_a_given_tol_holds_for_a_thinned_hinge():
     assert close.objective_ <= loose.objective_ < 1.01 * close.objective_
 
 
+@pytest.mark.usefixtures("no_step_beyond")
 def test_folds_are_not_scored_on_representers_that_their_labels_picked():
     X, y = chequered(5000)
     model = LikelihoodClassifier(**FINE, tuning="cv").fit(X, y)

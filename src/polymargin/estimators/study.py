@@ -158,7 +158,7 @@ class Study:
         X, positions = task.binding.X, task.sample.rows
         if solution.gathered is not None:
             X, positions = solution.gathered.X, solution.gathered.positions
-        if candidate.n_basis is not None:
+        if candidate.n_basis is not None and rows is None:
             features = task.features(candidate)
             rows, coef = features.representers, features.mixing @ coef
         if rows is not None and isinstance(kernel, kernels.Linear):

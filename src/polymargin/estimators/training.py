@@ -54,7 +54,7 @@ def _choose(
         outcome, criterion = _grown(study, outcome.candidate, sizes, report, calibrate), "holdout"
         sizes = [outcome.candidate.n_basis]
     # Representers that the labels have picked would flatter other folds, so those go without.
-    pursued, blind = outcome.candidate.pursued, outcome.candidate._replace(pursued=())
+    grown, blind = outcome.candidate, outcome.candidate._replace(pursued=())
     if recipe.alpha is not None and (recipe.is_scored or calibrate):
         task.total = None  # Folds stand in for the last fit only at the alpha that it has.
     is_settled = criterion and recipe.leaves_criterion_open
@@ -66,7 +66,7 @@ def _choose(
         report("calibrating")
         validation = CrossValidation(task, planning.make_folds(study))
         outcome = replace(validation.calibrate(outcome.candidate), results=outcome.results)
-    return replace(outcome, candidate=outcome.candidate._replace(pursued=pursued)), criterion
+    return replace(outcome, candidate=outcome.candidate._replace(pursued=grown.pursued)), criterion
 
 
 def _grown(

@@ -24,13 +24,14 @@ MANY_ROWS = 20_000
 SIZES = 500, 1000, 2000, 4000, 8000
 _FIRST_ROWS, _MOST_ROWS, _MOST_HELD_OUT, _LEAST_OF_A_CLASS = 6000, 2**17, 25_000, 100
 # The most support rows of a fit that is one of many, and of the final one.
-_TRIAL_SUPPORT, FINAL_SUPPORT = 12_000, 50_000
+_TRIAL_SUPPORT, FINAL_SUPPORT = 12_000, 60_000
 # Gains in the score, for the sake of which the basis doubles, and is tried before it does so again.
 _WORTH_DOUBLING, _WORTH_TRYING = 0.002, 0.01
 # On classes that do not overlap, ever slower fits would go on gaining this little.
 _NEGLIGIBLE = 3e-4
 # A larger basis is slow to search on, and near enough to the exact problem to keep its choice.
 _MOST_TO_SEARCH = 2000
+_MOST_TO_STEP = 2**19
 _CANDIDATES_PER_PLACE = 8
 RUNG_MEMORY = 2**29
 _KINKS = Rounding(4.0)
@@ -66,9 +67,10 @@ class Growth:
         stage, support = self._exact(start, self._task.n_represented if may_thin else 0)
         if support <= FINAL_SUPPORT:
             return self._conclude(stage, calibrate)
-        stage, last_size = self._doubled(stage.outcome.candidate)
-        outcome = self._conclude(self._refined(stage), calibrate)
-        return outcome if last_size is None else self._completed(outcome, last_size)
+        stage, hope = self._doubled(stage.outcome.candidate)
+        stage = self._refined(stage)
+        outcome = self._conclude(stage, calibrate)
+        return self._completed(outcome, stage, hope) if hope > _WORTH_DOUBLING else outcome
 
     def _exact(self, start: Candidate, n_final: float) -> tuple[_Stage, float]:
         """Search on as many rows as is cheap. Also foresees the support on `n_final` rows."""
@@ -84,8 +86,8 @@ class Growth:
                 return stage, final
             start, count, axes = stage.outcome.candidate, grown, axes._replace(is_near=True)
 
-    def _doubled(self, start: Candidate) -> tuple[_Stage, int | None]:
-        """The best size of basis that was tried, and any larger one that needs no trial."""
+    def _doubled(self, start: Candidate) -> tuple[_Stage, float]:
+        """The best size of basis that was tried, and what one more doubling should gain."""
         # Pursuit magnifies any change in the fits that guide it, so they have a fixed memory, and
         # do not start from the exact one.
         task = self._task
@@ -93,14 +95,12 @@ class Growth:
         ladder = [self._trial(start._replace(n_basis=SIZES[0]), None)]
         for size in SIZES[1:]:
             last, hope = ladder[-1], _next_gain([rung.outcome.score for rung in ladder])
-            if hope <= _WORTH_DOUBLING:
-                break
             if hope <= _WORTH_TRYING or size == SIZES[-1]:
-                return last, size
+                break
             larger = self._larger(last.outcome.candidate, last.fit, last.judge.folds[0].train, size)
             ladder.append(self._trial(larger, last.fit))
             self.last_gain = 1 - ladder[-1].fit.objective / max(last.fit.objective, 1e-300)
-        return min(ladder, key=lambda rung: rung.outcome.score), None
+        return min(ladder, key=lambda rung: rung.outcome.score), hope
 
     def _larger(self, candidate: Candidate, fit: Solution, weights: Array, size: int) -> Candidate:
         """With the representers that its fit to rows of these weights lacks most."""
@@ -124,15 +124,24 @@ class Growth:
         axes = self._axes._replace(sizes=[candidate.n_basis], is_near=True)
         return self._stage(candidate, self._n_rows, axes, stage.fit)
 
-    def _completed(self, outcome: Outcome, size: int) -> Outcome:
+    def _completed(self, outcome: Outcome, stage: _Stage, hope: float) -> Outcome:
         """The last doubling, in which the held-out rows have their say too."""
         task, candidate = self._task, outcome.candidate
-        assert outcome.start is not None
-        loosely = replace(task.settings, tol=0.05, certify=False)
-        (fit,) = task.solve(candidate, [task.weights], [outcome.start], loosely)
-        return replace(
-            outcome, candidate=self._larger(candidate, fit, task.weights, size), start=fit
-        )
+        size = 2 * (candidate.n_basis or 0)
+        is_short = size == SIZES[-1] and self._gain_beyond(stage) > hope + _WORTH_DOUBLING
+        fit = task.sketch(candidate, [stage.fit])
+        candidate = self._larger(candidate, fit, task.weights, size)
+        return replace(outcome, candidate=candidate._replace(steps_beyond=is_short), start=fit)
+
+    def _gain_beyond(self, stage: _Stage) -> float:
+        """The share of the held-out score that a step outside the basis gains."""
+        task, candidate, judge = self._task, stage.outcome.candidate, stage.judge
+        is_plain = task.risk.robust is None and task.term_weights is None
+        # The step is made of the sample's rows, which must then be a fair share of all.
+        if not is_plain or task.n_represented > _MOST_TO_STEP:
+            return 0.0
+        fit = task.stepped(candidate, task.problem(candidate, judge.folds[0].train), stage.fit)
+        return 1 - judge.rate(candidate, [fit]).score / max(stage.outcome.score, 1e-300)
 
     def _conclude(self, stage: _Stage, calibrate: bool) -> Outcome:
         outcome, judge, rows, number = stage

@@ -16,7 +16,7 @@ from polymargin.blocks import Blocks
 from polymargin.charges import Charges
 from polymargin.risks import Risk
 from polymargin.sample import Sample
-from polymargin.solvers import Problem, Settings, Solution, gathering, solve
+from polymargin.solvers import Problem, Settings, Solution, beyond, gathering, solve
 from polymargin.tuning.representers import Representers
 
 Built = TypeVar("Built")
@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     n_basis: int | None = None  # None is all rows.
     n_steps: int | None = None  # None is as many as the optimum takes.
     pursued: tuple[int, ...] = ()  # The representers, if fits have picked them.
+    steps_beyond: bool = False  # Whether the last fit then takes a step outside their span.
 
 
 def is_stored(n_basis: int, n_rows: int, is_pool: bool) -> bool:
@@ -142,19 +143,27 @@ class Task:
 
     def finish(self, candidate: Candidate, start: Solution | None) -> Solution:
         """The fit to every row that the task stands for."""
+        problem = self.problem(candidate, self.weights)
         if self.population is None:
-            return self.solve(candidate, [self.weights], [start] if start else [], self.settings)[0]
-        if start is None:
-            (start,) = self.solve(
-                candidate, [self.weights], [], replace(self.settings, tol=0.05, certify=False)
-            )
-        blocks, total = self.population
-        problem = replace(self.problem(candidate, self.weights), population=blocks, total=total)
-        settings = self.settings_for(1, self.settings)
-        if candidate.n_basis is not None or self.is_linear:
-            return solve(problem, self.features(candidate), settings, start)
+            (fit,) = self.solve(candidate, [self.weights], [start] if start else [], self.settings)
+        else:
+            start = start or self.sketch(candidate, [])
+            problem = replace(problem, population=self.population[0], total=self.population[1])
+            settings = self.settings_for(1, self.settings)
+            if candidate.n_basis is None and not self.is_linear:
+                kernel = self.binding.working(candidate.narrowing)
+                return gathering.exactly(problem, kernel, self.binding.X, solve, settings, start)
+            fit = solve(problem, self.features(candidate), settings, start)
+        return self.stepped(candidate, problem, fit) if candidate.steps_beyond else fit
+
+    def stepped(self, candidate: Candidate, problem: Problem, thinned: Solution) -> Solution:
         kernel = self.binding.working(candidate.narrowing)
-        return gathering.exactly(problem, kernel, self.binding.X, solve, settings, start)
+        return beyond.stepped(problem, kernel, self.features(candidate), thinned)
+
+    def sketch(self, candidate: Candidate, starts: Sequence[Solution]) -> Solution:
+        """A loose fit to the whole sample."""
+        loosely = replace(self.settings, tol=0.05, certify=False)
+        return self.solve(candidate, [self.weights], starts, loosely)[0]
 
     def extended(self, candidate: Candidate, solution: Solution, rows: Array) -> Solution:
         """An exact solution of the task `on` these rows, in the terms of this one."""

@@ -451,6 +451,16 @@ def test_fields_that_disagree_with_the_arrays_are_refused(tmp_path, name, change
         load(path)
 
 
+def test_a_min_propensity_out_of_range_is_refused(tmp_path):
+    def changed(text):
+        (header := json.loads(text))["parameters"]["min_propensity"] = 0.7
+        return json.dumps(header)
+
+    rewrite(path := copy_of("treatment", tmp_path), "model.json", changed)
+    with pytest.raises(ValueError, match="min_propensity must be a number between"):
+        load(path)
+
+
 def test_what_would_be_refused_on_loading_is_not_saved(saved):
     with pytest.raises(ValueError, match="priors must have shape"):
         save(load(saved).set_params(priors=[0.5, 0.5]), saved)

@@ -20,7 +20,7 @@ from polymargin.treatment.trial import Trial, known_chances
 from polymargin.treatment.value import Value, evaluate
 
 _MOST_ARMS, _MOST_STRANDED = 50, 0.1
-_RULES: dict[str, Any] = {
+RULES: dict[str, Any] = {
     "baseline": (
         "'auto', None or a regressor",
         lambda v: v is None or parts.is_auto(v) or hasattr(v, "predict"),
@@ -101,7 +101,7 @@ class TreatmentRule(Wrapper):
         `propensity` is one number, one for each arm, one for each row (of the arm that it got), or
         one for each row and arm. Without it, it is estimated.
         """
-        validation.check_parameters(vars(self), _RULES)
+        validation.check_parameters(vars(self), RULES)
         trial = _trial(X, treatment, reward, propensity)
         self._check(trial)
         models = self._adjustment(trial)  # First, so that a refusal of X speaks of all its rows.

@@ -7,8 +7,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from polymargin import kernels, parts
-from polymargin.estimators import doubts, validation
+from polymargin import kernels
+from polymargin.estimators import doubts, treatment, validation
 from polymargin.estimators.anova import AnovaEstimator
 from polymargin.estimators.classifier import Classifier
 from polymargin.estimators.inverse import InverseProblem
@@ -59,7 +59,7 @@ def _check_live_parameters(estimator: Any) -> None:
     if isinstance(estimator, Classifier):
         Stakes.of(estimator.costs, estimator.priors, estimator.classes_)
     if isinstance(estimator, TreatmentRule):
-        parts.check_positive("min_propensity", estimator.min_propensity)
+        validation.check_parameters({"min_propensity": estimator.min_propensity}, treatment.RULES)
     if isinstance(estimator, InverseProblem) and estimator.operator is not None:
         if not isinstance(estimator.operator, kernels.Kernel):
             raise ValueError(f"operator must be None or a kernel; got {estimator.operator!r}.")

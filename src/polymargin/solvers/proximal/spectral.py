@@ -51,11 +51,11 @@ class SpectralModel(Model):
     def minimum(self) -> Array:
         start, step, code = self.coef.copy(), np.empty_like(self.coef), self._code
         gradient, stiffness, values = self._blocks.gradient, 1.0, [0.0]
-        for number in range(_MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             threads.stop_if_abandoned()
             worst, slope, length = shrink(self._blocks, stiffness, step)
-            if not worst or (worst <= 1 and number and values[-1] == min(values)):
-                self.coef += step
+            # This last step is not taken: unchecked, a long one could undo all the others' gain.
+            if not worst or (worst <= 1 and len(values) > 1 and values[-1] == min(values)):
                 self.is_solved = True
                 break
             slope += self.charges.rise(self.tangent, self.coef, target := self.coef + step)

@@ -171,7 +171,9 @@ class Study:
         support, coef = positions[rows[order]], self._for_caller(coef)[order]
         if isinstance(kernel, kernels.Precomputed):
             return support, functions.PrecomputedFunction(support, coef)
-        error = 10 * self.recipe.tol * self.unit
+        # A regression that was solved to every digit keeps them in its predictions.
+        reached = solution.gap**0.5 if self.recipe.method.is_regression else np.inf
+        error = 10 * min(self.recipe.tol, reached) * self.unit
         return support, functions.of(kernel, X[rows[order]], coef, error)
 
     def _for_caller(self, values: Array, absent: float = 0.0) -> Array:

@@ -10,6 +10,7 @@ from polymargin.bases.base import Basis
 from polymargin.bases.features import Features
 from polymargin.bases.linear import LinearBasis
 from polymargin.solvers import (
+    closed_form,
     coordinates,
     dual,
     gathering,
@@ -52,12 +53,22 @@ def _solve_convex(
         if has_few_losses:
             return gathering.on_features(problem, basis, solve, settings, solution)
         return solution
-    if not isinstance(basis, LinearBasis):
-        return _solve_any_kernel(problem, basis, settings, start)
-    solution = _linear_solver(problem, basis, settings)(problem, basis, settings, start)
-    if solution.support is None:
+    solution = _solve_in_memory(problem, basis, settings, start)
+    if solution.support is None or not isinstance(basis, LinearBasis):
         return solution
     return replace(solution, support=None, coef=basis.weights(solution.support, solution.coef))
+
+
+def _solve_in_memory(
+    problem: Problem, basis: Basis, settings: Settings, start: Solution | None
+) -> Solution:
+    if closed_form.suits(problem, basis, settings):
+        solution = closed_form.solve(problem, basis, settings)
+        if solution.gap <= settings.tol:
+            return solution
+    if isinstance(basis, LinearBasis):
+        return _linear_solver(problem, basis, settings)(problem, basis, settings, start)
+    return _solve_any_kernel(problem, basis, settings, start)
 
 
 def _solve_any_kernel(

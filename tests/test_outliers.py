@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import check_scoring
 from sklearn.preprocessing import StandardScaler
 
 from polymargin import KernelRegressor, LikelihoodClassifier, MarginClassifier
@@ -45,6 +47,25 @@ def test_regression_keeps_its_slope(is_on_line):
     y = X[:, 0] + 0.1 * X[::-1, 1]
     X[0, 0], y[0] = 1e5, 1e5 if is_on_line else y[0]
     assert KernelRegressor(kernel="linear").fit(X, y).coef_[0] == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("link", [np.log, lambda x: x / 400], ids=["log", "line"])
+def test_a_real_group_of_large_values_is_not_held_in(link):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.5, (3000, 2))
+    X[rng.random(3000) < 0.06, 0] *= 1000
+    y = link(X[:, 0]) + X[:, 1] + rng.normal(size=3000)
+    for ours, peer, target in [
+        (KernelRegressor(kernel="linear"), LinearRegression(), y),
+        (clone(LINEAR), LogisticRegression(solver="newton-cholesky"), y > 2),
+    ]:
+        scores = (
+            check_scoring(model, "r2" if target is y else "neg_log_loss")(
+                model.fit(X[:500], target[:500]), X[500:], target[500:]
+            )
+            for model in (ours, peer)
+        )
+        assert next(scores) > next(scores) - 0.02
 
 
 def test_a_given_alpha_is_for_plain_deviations(blobs):

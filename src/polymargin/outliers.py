@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from polymargin import threads
 from polymargin.arrays import Array, Matrix, dense, row_blocks
@@ -12,6 +12,7 @@ from polymargin.arrays import Array, Matrix, dense, row_blocks
 # An outlier lies this many interquartile ranges from the median. A column's are gross if they are
 # few, and yet multiply its standard deviation by so much.
 _FAR, _FEW, _GROSS = 30, 0.1, 20
+_USUAL_DEVIATIONS, _CHANCE = 3, 0.01
 
 
 class Bulk(NamedTuple):
@@ -43,6 +44,22 @@ def find(X: Matrix, weights: Array, mean: Array, factor: Array) -> Iterator[Bulk
         is_flattened = 1e-12 * abs(centre) < spread < 1 / (_GROSS * factor[column])
         if is_flattened and shares @ is_outlier <= _FEW:
             yield Bulk(int(column), is_outlier, centre, spread, (usual.min(), usual.max()))
+
+
+def are_mistakes(is_outlier: Array, y: Array) -> bool:
+    """Whether a line should be fitted without these cells. It will meet new ones as they are.
+
+    Not if they say something about y. Nor, for a number y, if they recur: one new row that far
+    along the others' slope would outweigh every other error.
+    """
+    if y.dtype.kind == "f":
+        others = y[~is_outlier]
+        is_usual = np.abs(y[is_outlier] - others.mean()) <= _USUAL_DEVIATIONS * others.std()
+        return bool(len(is_usual) == 1 and is_usual[0])
+    shares = np.bincount(y) / len(y)
+    counts = np.bincount(y[is_outlier], minlength=len(shares))
+    deviance = 2 * special.rel_entr(counts, counts.sum() * shares).sum()
+    return bool(deviance <= special.chdtri(len(shares) - 1, _CHANCE))
 
 
 def _suspects(X: Array, shares: Array, mean: Array, factor: Array) -> Array:

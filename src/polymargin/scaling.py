@@ -171,21 +171,16 @@ class Fences:
 
     @classmethod
     def learn(
-        cls,
-        X: Matrix,
-        weights: Array,
-        is_number: Array,
-        moments: Moments | None,
-        targets: Array | None = None,
+        cls, X: Matrix, y: Array, weights: Array, is_number: Array, moments: Moments | None
     ) -> "Fences | None":
-        """None if no column has gross outliers. `moments` are as in `Scaling.learn`.
+        """None if no column has gross outliers that look like mistakes.
 
-        A far cell whose regression target is far too may well lie on the line, and is let be.
+        `y` holds the classes' codes, or else floats. `moments` are as in `Scaling.learn`.
         """
         plain = Scaling.learn(X, weights, None, standardize=True, centre=True, moments=moments)
         low, high = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
         for bulk in outliers.find(X, weights, plain.mean, plain.factor * is_number):
-            if targets is None or _are_usual(targets, bulk.is_outlier):
+            if outliers.are_mistakes(bulk.is_outlier, y):
                 low[bulk.column], high[bulk.column] = bulk.limits
         return cls(low, high) if np.isfinite(low).any() else None
 
@@ -207,11 +202,6 @@ def side_by_side(scalings: tuple[Scaling, ...], X: Matrix) -> Matrix:
     blocks = [scaling.apply(X) for scaling in scalings]
     is_sparse = any(scaling.is_sparse for scaling in scalings)
     return sparse.hstack(blocks, format="csr") if is_sparse else np.hstack(blocks)
-
-
-def _are_usual(targets: Array, is_outlier: Array) -> bool:
-    """Whether the outliers' targets are known, and not far from the others."""
-    return bool(is_outlier.any() and np.ptp(targets) <= 3 * np.ptp(targets[~is_outlier]))
 
 
 def _tamed(values: Array) -> Array:

@@ -86,9 +86,9 @@ def _fences(survey: Survey, factors: Mapping[Factor, int]) -> Fences | None:
     """For the columns of lines, which cannot bend round a gross outlier as a spline does."""
     if not (lines := [column for f, column in factors.items() if f.function == "linear"]):
         return None
-    X, _, weights, *_ = survey.rows
+    X, y, weights, *_ = survey.rows
     X = np.where(survey.fill == X, np.nan, X)  # A mean that filled gaps is itself an outlier.
-    return Fences.learn(X, weights, np.isin(np.arange(X.shape[1]), lines), survey.moments)
+    return Fences.learn(X, y, weights, np.isin(np.arange(X.shape[1]), lines), survey.moments)
 
 
 def _fenced(fences: Fences, block: Block) -> Block:

@@ -222,8 +222,8 @@ def _fenced(
     has_products = any(isinstance(leaf, DotProduct) for leaf, _ in leaves(recipe.kernel))
     if not (has_products and recipe.standardize and recipe.alpha is None):
         return X, whole
-    targets = None if data.targets is None else data.targets[sample.rows]
-    fences = Fences.learn(X, weights, ~data.columns.is_indicator, whole.moments, targets)
+    y = sample.labels if data.targets is None else data.targets[sample.rows]
+    fences = Fences.learn(X, y, weights, ~data.columns.is_indicator, whole.moments)
     if fences is None:
         return X, whole
     X = fences.apply(X)

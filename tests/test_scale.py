@@ -10,6 +10,7 @@ from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 
 from polymargin import (
@@ -24,6 +25,7 @@ from polymargin import (
     threads,
 )
 from polymargin.blocks import Block, LocalBlocks
+from polymargin.estimators import inputs
 from polymargin.solvers import gathering
 from polymargin.tuning import growing, task
 
@@ -229,12 +231,9 @@ def test_a_wide_array_is_predicted_a_block_at_a_time():
 )
 def test_too_little_memory_is_refused_with_a_setting_that_fits(model, p):
     X, y = noisy(5000, p=p)
-    model = clone(model).set_params(max_memory="1MB")
-    with pytest.raises(MemoryError, match="set max_memory=") as refusal:
-        model.fit(X, y)
-    setting = str(refusal.value).split("'")[1]
-    assert model.set_params(max_memory=setting).fit(X, y).converged_
-    assert peak_of(lambda: model.fit(X, y)) < 1e6 * int(setting.removesuffix("MB"))
+    model = clone(model).set_params(max_memory=memory_needed(model, X, y))
+    assert model.fit(X, y).converged_
+    assert peak_of(lambda: model.fit(X, y)) < model.max_memory
 
 
 @pytest.mark.parametrize(
@@ -403,3 +402,82 @@ def test_folds_are_not_scored_on_representers_that_their_labels_picked():
     blind = clone(model).set_params(n_basis=model.n_basis_).fit(X, y)
     assert_allclose(model.tuning_results_["loss"], blind.tuning_results_["loss"], rtol=2e-3)
     assert model.objective_ < blind.objective_
+
+
+def clusters(n):
+    """Rows to fit, and new ones, which want far more representers than the largest basis has."""
+    X, y = make_classification(
+        n + 10_000, 16, n_informative=16, n_redundant=0, n_clusters_per_class=16, random_state=1
+    )
+    return (X[:n], y[:n]), (X[n:], y[n:])
+
+
+def test_a_step_beyond_is_calibrated_on_margins_that_took_it():
+    rows, (X, y) = clusters(6000)
+    model = MarginClassifier(kernel=kernels.Gaussian(0.125), alpha=1e-4, calibrate=True, cv=[])
+    assert model.fit(*rows).n_basis_ > 120
+    margins = model.margins(X)[:, 1:]
+    best = LogisticRegression(C=1e6).fit(margins, y).predict_proba(margins)
+    assert log_loss(y, model.predict_proba(X)) < log_loss(y, best) + 0.003
+
+
+def test_folds_take_the_step_beyond_that_the_last_fit_will():
+    rows, new = clusters(3000)
+    model = LikelihoodClassifier(kernel=kernels.Gaussian(0.125), alpha=1e-4, tuning="cv")
+    model.set_params(cv=list(KFold(10).split(rows[0]))).fit(*rows)
+    assert model.n_basis_ > 120
+    assert_allclose(model.tuning_results_["accuracy"], model.score(*new), atol=0.03)
+
+
+def test_a_single_fit_s_criterion_leaves_the_step_beyond_to_the_last_fit():
+    rows, _ = clusters(3000)
+    model = LikelihoodClassifier(kernel=kernels.Gaussian(0.125), alpha=1e-4, tuning="alo")
+    blind = clone(model).set_params(n_basis=120).fit(*rows)
+    assert model.fit(*rows).n_basis_ > 120
+    assert_allclose(model.tuning_results_["alo"], blind.tuning_results_["alo"], rtol=1e-3)
+
+
+def test_pursuit_is_led_only_by_slopes_that_margins_can_follow(monkeypatch):
+    widths, pursued = set(), growing.pursuit.pursued
+
+    def watched(kernel, features, slopes, *others):
+        widths.add(np.linalg.matrix_rank(slopes))
+        return pursued(kernel, features, slopes, *others)
+
+    monkeypatch.setattr(growing.pursuit, "pursued", watched)
+    MarginClassifier(multiclass="lee_lin_wahba", alpha=1e-3).fit(*noisy(3000, k=4))
+    assert widths == {3}  # Four margins that sum to zero.
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_kernel_that_is_zero_leaves_nothing_to_pursue():
+    X, y = noisy(3000)
+    model = KernelRegressor(kernel=lambda a, b: 0 * a @ b.T, alpha=1e-3).fit(X, y)
+    assert_allclose(model.predict(X[:5]), y.mean(), rtol=1e-3)
+
+
+def memory_needed(model, X, y):
+    with pytest.raises(MemoryError, match="set max_memory=") as refusal:
+        clone(model).set_params(max_memory="1MB").fit(X, y)
+    return 10**6 * int(str(refusal.value).split("'")[1].removesuffix("MB"))
+
+
+@pytest.mark.parametrize(("k", "p"), [(20, 4), (2, 250)], ids=["classes", "columns"])
+def test_a_basis_grows_and_is_stepped_beyond_within_the_memory_asked_for(k, p, monkeypatch):
+    for name, value in {"_WORTH_TRYING": -9, "_WORTH_DOUBLING": -9, "RUNG_MEMORY": 2**20}.items():
+        monkeypatch.setattr(growing, name, value)
+    monkeypatch.setattr(inputs, "POOL_ROWS", 8000)
+    X, y = noisy(8000 if k > 2 else 9000, k)
+    X = X @ np.random.default_rng(0).normal(size=(4, p))
+    model = (MarginClassifier if k > 2 else LikelihoodClassifier)(alpha=1e-3, n_jobs=1)
+    clone(model).fit(X[:2500], y[:2500])  # Compiling takes memory too.
+    model.set_params(max_memory=memory_needed(model, X, y))
+    assert peak_of(lambda: model.fit(X, y)) < model.max_memory
+    assert model.n_basis_ > 120
+
+
+def test_early_stopping_reserves_nothing_for_a_basis_that_it_never_grows():
+    X, y = noisy(5000)
+    model = LikelihoodClassifier(early_stopping=True)
+    exact = clone(model).set_params(n_basis="all")
+    assert memory_needed(model, X, y) == memory_needed(exact, X, y)

@@ -14,7 +14,8 @@ from polymargin.bases import computed, gaussian
 from polymargin.bases.base import SparseCoef
 
 _ROWS_PER_FEATURE, _TOLERABLE_NOISE = 6, 1e-3
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS, _LEAST_ROWS, _VALUE_CELLS = 1024, 256, 2**21
+_CENTRE_CELLS = 2**19  # Every thread copies the centres, so many cells at a time.
 
 
 class Reader(ABC):
@@ -84,7 +85,7 @@ class _GaussianReader(SectionReader):
 
     def __init__(self, kernel: kernels.Kernel, centres: Array) -> None:
         super().__init__(kernel, centres)
-        basis = gaussian.GaussianBasis(centres, self.kernel.gamma)
+        basis = gaussian.GaussianBasis(centres[_parts(centres)[0]], self.kernel.gamma)
         self.work, self.rounding = basis.entry_work * len(centres), float(np.median(basis.rounding))
 
     def block(self, X: Array, dtype: Any) -> Array:
@@ -96,10 +97,17 @@ class _GaussianReader(SectionReader):
     def _expand(self, X: Array, centres: Array, coef: Array, dtype: Any) -> Array:
         out, gamma = np.zeros((len(X), coef.shape[1])), self.kernel.gamma
         scale = np.abs(coef).max(initial=0) or 1.0  # Or products of small numbers are subnormal.
-        entries = SparseCoef.of(np.arange(len(coef)), coef / scale, dtype)
-        lifted_rows, lifted_centres = (gaussian.lift(part, gamma, dtype) for part in (X, centres))
-        gaussian.add_expansion(out, lifted_rows, None, lifted_centres, entries)
+        lifted_rows = gaussian.lift(X, gamma, dtype)
+        for part in _parts(centres):
+            lifted_centres = gaussian.lift(centres[part], gamma, dtype)
+            entries = SparseCoef.of(np.arange(len(lifted_centres)), coef[part] / scale, dtype)
+            gaussian.add_expansion(out, lifted_rows, None, lifted_centres, entries)
         return out * scale
+
+
+def _parts(centres: Array) -> list[slice]:
+    step = max(_CENTRE_CELLS // max(centres.shape[1], 1), _BLOCK_ROWS)
+    return [slice(start, start + step) for start in range(0, max(len(centres), 1), step)]
 
 
 @dataclass(frozen=True)
@@ -137,8 +145,14 @@ class Features:
 
     def at(self, rows: Array, count: int | None = None, dtype: Any = np.float64) -> Array:
         """The first `count` features of these rows."""
-        values = self.reader.block(self.X[rows], dtype)
-        return np.asarray(values @ self.mixing[:, :count].astype(values.dtype, copy=False))
+        # However few are wanted, a row takes all its values, and a few copies of its columns.
+        step = max(_VALUE_CELLS // (len(self.mixing) + 4 * self.X.shape[1]), _LEAST_ROWS)
+        mixing, parts = self.mixing[:, :count], []
+        for start in range(0, max(len(rows), 1), step):
+            values = self.reader.block(self.X[rows[start : start + step]], dtype)
+            mixing = mixing.astype(values.dtype, copy=False)
+            parts.append(values @ mixing)
+        return np.concatenate(parts)
 
     def stored(self) -> Array:
         """Those of every row."""

@@ -86,7 +86,8 @@ class Span:
         self._mixing, self._batches = np.zeros((capacity, capacity)), [slice(0, first.width)]
         self._mixing[: first.width, : first.width] = first.mixing
         # Subtracting what is known leaves more rounding than one factorisation does.
-        self.floor = 100 * REDUNDANT * _gram(kernel, first.X, self.rows[:BATCH]).diagonal().max()
+        largest = _gram(kernel, first.X, self.rows[:BATCH]).diagonal().max()
+        self.floor = 100 * REDUNDANT * (largest or 1.0)
 
     def features(self, spreads: Array) -> Features:
         mixing = self._mixing[: len(self.rows), : len(self.rows)]

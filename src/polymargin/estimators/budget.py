@@ -9,6 +9,8 @@ from polymargin.tuning import growing, single_fit, task
 
 # What a thread holds while it works on a block, in floats: for X, and for each class.
 _BLOCK, _BLOCK_BY_CLASS = 2**20, 2**16
+# By row and class: a fit for each size of basis, and the slopes that guide the next.
+_ARRAYS_TO_GROW = 32
 
 
 def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
@@ -17,18 +19,19 @@ def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
     It is enough for any matrix that the solvers cannot do without.
     """
     is_pool = data.population is not None and data.population.blocks is not None
+    sizes = _basis_sizes(recipe, n_distinct, is_pool)
+    size, is_grown = max(sizes, default=0), recipe.may_thin and bool(sizes)
     n_solutions = 8 if recipe.is_scored or recipe.calibrate else 1
     n_arrays = 6 * n_solutions + (40 * min(n_solutions, 2) if risk.hinges is None else 0)
+    n_arrays = max(n_arrays, is_grown * _ARRAYS_TO_GROW)
     copies = 0 if recipe.is_precomputed else 4 * data.X.size
     n_floats = copies + len(data.codes) * (n_arrays * data.n_classes + 16)
     n_floats += is_pool * threads.count() * (_BLOCK + _BLOCK_BY_CLASS * data.n_classes)
-    sizes = _basis_sizes(recipe, n_distinct, is_pool)
-    size = max(sizes, default=0)
     kept = [size for size in sizes if _is_kept(recipe, risk, size, n_distinct, is_pool)]
     matrices = 2 * 8 * n_distinct * max(kept, default=0)  # The solvers get as much again.
     if is_pool and recipe.is_by_column:
         matrices = steps.BYTES_PER_CELL * (data.X.shape[1] * risk.n_margins) ** 2
-    needed = 8 * n_floats + _basis_bytes(size, is_grown=recipe.may_thin) + matrices
+    needed = 8 * n_floats + _basis_bytes(size, is_grown=is_grown) + matrices
     remedy = f", or lower n_basis from {size}" if size else ""
     return matrices + memory.spare(recipe.max_memory, needed, data.X.shape, data.n_classes, remedy)
 
@@ -57,4 +60,5 @@ def _basis_sizes(recipe: Recipe, n_distinct: int, is_pool: bool) -> list[int]:
     if sizes:
         return [size for size in sizes if size < n_distinct]
     is_many = is_pool or n_distinct > growing.FINAL_SUPPORT
-    return list(growing.SIZES) if recipe.may_thin and is_many and not recipe.is_linear else []
+    stays_exact = recipe.is_linear or recipe.is_precomputed or recipe.early_stopping
+    return list(growing.SIZES) if recipe.may_thin and is_many and not stays_exact else []

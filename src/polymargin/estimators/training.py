@@ -61,7 +61,11 @@ def _choose(
     if recipe.is_scored and not is_settled:
         criterion = planning.criterion(study, sizes[-1])
         judge = planning.judge(study, criterion, scorer, calibrate)
+        # A single fit's criterion knows only functions within the basis.
+        blind = blind._replace(steps_beyond=grown.steps_beyond and criterion == "cv")
         outcome = search(study, judge, blind, sizes, report, calibrate=calibrate)
+        chosen = outcome.candidate._replace(steps_beyond=grown.steps_beyond)
+        outcome = replace(outcome, candidate=chosen)
     if calibrate and outcome.calibration is None:
         report("calibrating")
         validation = CrossValidation(task, planning.make_folds(study))

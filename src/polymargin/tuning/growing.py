@@ -69,8 +69,9 @@ class Growth:
             return self._conclude(stage, calibrate)
         stage, hope = self._doubled(stage.outcome.candidate)
         stage = self._refined(stage)
-        outcome = self._conclude(stage, calibrate)
-        return self._completed(outcome, stage, hope) if hope > _WORTH_DOUBLING else outcome
+        if hope <= _WORTH_DOUBLING:
+            return self._conclude(stage, calibrate)
+        return self._completed(self._conclude(self._stepped(stage, hope), calibrate), stage)
 
     def _exact(self, start: Candidate, n_final: float) -> tuple[_Stage, float]:
         """Search on as many rows as is cheap. Also foresees the support on `n_final` rows."""
@@ -108,10 +109,12 @@ class Growth:
         if task.representers.selection != "auto":
             return candidate._replace(n_basis=size)
         expansion = task.risk.expand(np.asfortranarray(fit.margins), task.responses, _KINKS)
+        # Some risks also slope in a direction that margins cannot take.
+        slopes = expansion.gradient @ task.risk.code
         rows = pursuit.pursued(
             task.binding.working(candidate.narrowing),
             task.features(candidate),
-            task.problem(candidate, weights).shares[:, None] * expansion.gradient,
+            task.problem(candidate, weights).shares[:, None] * slopes,
             np.argsort(self._luck)[: _CANDIDATES_PER_PLACE * size],
             size,
         )
@@ -124,24 +127,27 @@ class Growth:
         axes = self._axes._replace(sizes=[candidate.n_basis], is_near=True)
         return self._stage(candidate, self._n_rows, axes, stage.fit)
 
-    def _completed(self, outcome: Outcome, stage: _Stage, hope: float) -> Outcome:
-        """The last doubling, in which the held-out rows have their say too."""
-        task, candidate = self._task, outcome.candidate
-        size = 2 * (candidate.n_basis or 0)
-        is_short = size == SIZES[-1] and self._gain_beyond(stage) > hope + _WORTH_DOUBLING
-        fit = task.sketch(candidate, [stage.fit])
-        candidate = self._larger(candidate, fit, task.weights, size)
-        return replace(outcome, candidate=candidate._replace(steps_beyond=is_short), start=fit)
-
-    def _gain_beyond(self, stage: _Stage) -> float:
-        """The share of the held-out score that a step outside the basis gains."""
+    def _stepped(self, stage: _Stage, hope: float) -> _Stage:
+        """With a step outside the basis, if that gains more than the last doubling there can be."""
         task, candidate, judge = self._task, stage.outcome.candidate, stage.judge
+        is_last = 2 * (candidate.n_basis or 0) == SIZES[-1]
         is_plain = task.risk.robust is None and task.term_weights is None
         # The step is made of the sample's rows, which must then be a fair share of all.
-        if not is_plain or task.n_represented > _MOST_TO_STEP:
-            return 0.0
+        if not (is_last and is_plain and task.n_represented <= _MOST_TO_STEP):
+            return stage
         fit = task.stepped(candidate, task.problem(candidate, judge.folds[0].train), stage.fit)
-        return 1 - judge.rate(candidate, [fit]).score / max(stage.outcome.score, 1e-300)
+        gain = 1 - judge.rate(candidate, [fit]).score / max(stage.outcome.score, 1e-300)
+        if gain <= hope + _WORTH_DOUBLING:
+            return stage
+        candidate = candidate._replace(steps_beyond=True)
+        return stage._replace(outcome=replace(stage.outcome, candidate=candidate, start=fit))
+
+    def _completed(self, outcome: Outcome, stage: _Stage) -> Outcome:
+        """The last doubling, in which the held-out rows have their say too."""
+        task, candidate = self._task, outcome.candidate
+        fit = task.sketch(candidate, [stage.fit])
+        candidate = self._larger(candidate, fit, task.weights, 2 * (candidate.n_basis or 0))
+        return replace(outcome, candidate=candidate, start=fit)
 
     def _conclude(self, stage: _Stage, calibrate: bool) -> Outcome:
         outcome, judge, rows, number = stage

@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
     n_basis: int | None = None  # None is all rows.
     n_steps: int | None = None  # None is as many as the optimum takes.
     pursued: tuple[int, ...] = ()  # The representers, if fits have picked them.
-    steps_beyond: bool = False  # Whether the last fit then takes a step outside their span.
+    steps_beyond: bool = False  # Whether a fit then takes a step outside their span.
 
 
 def is_stored(n_basis: int, n_rows: int, is_pool: bool) -> bool:
@@ -139,21 +139,24 @@ class Task:
             problem = self.problem(candidate, weightings[index])
             return solve(problem, basis, each, starts[index] if starts else None)
 
-        return threads.run(fit, range(len(weightings)))
+        fits = threads.run(fit, range(len(weightings)))
+        if not candidate.steps_beyond:
+            return fits
+        problems = (self.problem(candidate, weights) for weights in weightings)
+        return [self.stepped(candidate, *pair) for pair in zip(problems, fits, strict=True)]
 
     def finish(self, candidate: Candidate, start: Solution | None) -> Solution:
         """The fit to every row that the task stands for."""
-        problem = self.problem(candidate, self.weights)
         if self.population is None:
-            (fit,) = self.solve(candidate, [self.weights], [start] if start else [], self.settings)
-        else:
-            start = start or self.sketch(candidate, [])
-            problem = replace(problem, population=self.population[0], total=self.population[1])
-            settings = self.settings_for(1, self.settings)
-            if candidate.n_basis is None and not self.is_linear:
-                kernel = self.binding.working(candidate.narrowing)
-                return gathering.exactly(problem, kernel, self.binding.X, solve, settings, start)
-            fit = solve(problem, self.features(candidate), settings, start)
+            return self.solve(candidate, [self.weights], [start] if start else [], self.settings)[0]
+        start = start or self.sketch(candidate, [])
+        problem = self.problem(candidate, self.weights)
+        problem = replace(problem, population=self.population[0], total=self.population[1])
+        settings = self.settings_for(1, self.settings)
+        if candidate.n_basis is None and not self.is_linear:
+            kernel = self.binding.working(candidate.narrowing)
+            return gathering.exactly(problem, kernel, self.binding.X, solve, settings, start)
+        fit = solve(problem, self.features(candidate), settings, start)
         return self.stepped(candidate, problem, fit) if candidate.steps_beyond else fit
 
     def stepped(self, candidate: Candidate, problem: Problem, thinned: Solution) -> Solution:
@@ -161,8 +164,9 @@ class Task:
         return beyond.stepped(problem, kernel, self.features(candidate), thinned)
 
     def sketch(self, candidate: Candidate, starts: Sequence[Solution]) -> Solution:
-        """A loose fit to the whole sample."""
+        """A loose fit to the whole sample, within the basis."""
         loosely = replace(self.settings, tol=0.05, certify=False)
+        candidate = candidate._replace(steps_beyond=False)
         return self.solve(candidate, [self.weights], starts, loosely)[0]
 
     def extended(self, candidate: Candidate, solution: Solution, rows: Array) -> Solution:

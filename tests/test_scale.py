@@ -24,10 +24,11 @@ from polymargin import (
     save,
     threads,
 )
+from polymargin.bases import thinned
 from polymargin.blocks import Block, LocalBlocks
 from polymargin.estimators import inputs
 from polymargin.solvers import gathering
-from polymargin.tuning import growing, task
+from polymargin.tuning import cross_validation, growing, task
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 
@@ -481,3 +482,14 @@ def test_early_stopping_reserves_nothing_for_a_basis_that_it_never_grows():
     model = LikelihoodClassifier(early_stopping=True)
     exact = clone(model).set_params(n_basis="all")
     assert memory_needed(model, X, y) == memory_needed(exact, X, y)
+
+
+def test_the_least_memory_does_not_starve_the_fits_that_decide_whether_to_thin(monkeypatch):
+    monkeypatch.setattr(growing, "SIZES", (30, 60, 700))  # As in earnest, most is for the basis.
+    monkeypatch.setattr(growing, "_FIRST_ROWS", 2400)
+    monkeypatch.setattr(thinned, "LEADING", 700)
+    monkeypatch.setattr(cross_validation, "_MOST_ROUNDS", 4)
+    rows, _ = clusters(3000)
+    model = MarginClassifier(kernel=kernels.Gaussian(0.5), alpha=1e-4, cv=[])
+    least = clone(model).set_params(max_memory=memory_needed(model, *rows))
+    assert least.fit(*rows).n_basis_ == model.fit(*rows).n_basis_ != "all"

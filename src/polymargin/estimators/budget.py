@@ -16,7 +16,8 @@ _ARRAYS_TO_GROW = 32
 def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
     """What is left after four copies of X, and the arrays by row and class of each solution.
 
-    It is enough for any matrix that the solvers cannot do without.
+    It is enough for any matrix that the solvers cannot do without. It includes what is reserved
+    for a basis that may be grown, since exact fits come first, and would crawl without it.
     """
     is_pool = data.population is not None and data.population.blocks is not None
     sizes = _basis_sizes(recipe, n_distinct, is_pool)
@@ -31,12 +32,13 @@ def spare(recipe: Recipe, data: Data, risk: Risk, n_distinct: int) -> int:
     matrices = 2 * 8 * n_distinct * max(kept, default=0)  # The solvers get as much again.
     if is_pool and recipe.is_by_column:
         matrices = steps.BYTES_PER_CELL * (data.X.shape[1] * risk.n_margins) ** 2
-    needed = 8 * n_floats + _basis_bytes(size, is_grown=is_grown) + matrices
+    basis = basis_bytes(size, is_grown=is_grown)
+    needed, lent = 8 * n_floats + basis + matrices, is_grown * basis + matrices
     remedy = f", or lower n_basis from {size}" if size else ""
-    return matrices + memory.spare(recipe.max_memory, needed, data.X.shape, data.n_classes, remedy)
+    return lent + memory.spare(recipe.max_memory, needed, data.X.shape, data.n_classes, remedy)
 
 
-def _basis_bytes(size: int, *, is_grown: bool) -> int:
+def basis_bytes(size: int, *, is_grown: bool) -> int:
     """The most that is held while features are built or, as their number doubles, are tried."""
     building = 8 * 5 * min(size, thinned.LEADING) ** 2
     if size > thinned.LEADING or is_grown:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from polymargin.estimators import planning
+from polymargin.estimators import budget, planning
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
 from polymargin.estimators.pooling import Source, pooled
@@ -84,6 +84,9 @@ def _grown(
     task.total = task.total or task.own_total
     growth = Growth(task, planning.make_folds(study, 5)[0], axes(study, sizes), report)
     outcome = growth.run(start, may_thin=recipe.may_thin, calibrate=calibrate)
+    if recipe.may_thin and outcome.candidate.n_basis:
+        taken = budget.basis_bytes(outcome.candidate.n_basis, is_grown=False)
+        task.settings = replace(task.settings, max_memory=task.settings.max_memory - taken)
     if recipe.may_loosen and task.risk.has_kink:
         # The last digits take most of a kink's passes, and are lost in what thinning gives up.
         useful = min(growth.last_gain * _SHARE_OF_A_DOUBLING, _LOOSEST)

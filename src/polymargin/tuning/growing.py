@@ -210,7 +210,7 @@ def _extrapolated(supports: dict[int, int], n_rows: float) -> float:
     """The support on so many rows. Without noise it lies along borders, and grows more slowly."""
     (before, fewer), (count, support) = ([*supports.items()] * 2)[-2:]
     power = 1.0 if count == before else np.log(support / fewer) / np.log(count / before) + 0.1
-    return float(support * (n_rows / count) ** np.clip(power, 0.5, 1))
+    return float(min(support * (n_rows / count) ** np.clip(power, 0.5, 1), n_rows))
 
 
 def _next_gain(scores: list[float]) -> float:

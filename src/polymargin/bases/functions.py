@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from polymargin import kernels
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array, Matrix, squared_norms
 from polymargin.bases import computed
 from polymargin.bases.base import SparseCoef
 from polymargin.bases.gaussian import add_expansion, lift
@@ -77,5 +77,6 @@ def of(kernel: kernels.Kernel, vectors: Matrix, coef: Array, error: float) -> Fu
     if vectors.size < _SMALL:
         return exact
     quick = GaussianFunction(kernel, vectors, coef, "float32")
-    probes = vectors[:: -(-len(vectors) // _PROBES)]
+    # From the outermost row, whose rounding is largest, inwards; and so whatever the rows' order.
+    probes = vectors[np.argsort(-squared_norms(vectors))[:: -(-len(vectors) // _PROBES)]]
     return quick if np.abs(quick(probes) - exact(probes)).max() <= error else exact

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ class Recipe:
             recipe._check_columns()
         return recipe
 
-    @property
+    @cached_property
     def is_by_column(self) -> bool:
         """Whether it takes the proximal solver, and is tuned along a path."""
         return self.penalty != penalties.L2() or self.tuning == "one_se"

@@ -39,15 +39,15 @@ def small_limits(monkeypatch):
     """Lowers the sizes at which fits pool, grow, thin and stream, so that small data reach them."""
     from polymargin.bases import thinned
     from polymargin.estimators import inputs
-    from polymargin.tuning import growing, task
+    from polymargin.tuning import doubling, growing, task
 
     limits = {
         inputs: {"EXACT_ROWS": 2000, "POOL_ROWS": 2000},
         thinned: {"LEADING": 60, "BATCH": 25},
         task: {"_MOST_STORED_CELLS": 2**14},
+        doubling: {"SIZES": (30, 60, 120)},
         growing: {
             "MANY_ROWS": 1000,
-            "SIZES": (30, 60, 120),
             "_FIRST_ROWS": 400,
             "_TRIAL_SUPPORT": 500,
             "FINAL_SUPPORT": 1500,

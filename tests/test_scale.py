@@ -28,7 +28,7 @@ from polymargin.bases import thinned
 from polymargin.blocks import Block, LocalBlocks
 from polymargin.estimators import inputs
 from polymargin.solvers import gathering
-from polymargin.tuning import cross_validation, growing, task
+from polymargin.tuning import cross_validation, doubling, growing, task
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 
@@ -338,7 +338,7 @@ FINE = {"kernel": kernels.Gaussian(12.0), "alpha": 1e-4}
 
 @pytest.fixture
 def no_step_beyond(monkeypatch):
-    monkeypatch.setattr(growing, "_MOST_TO_STEP", 0)
+    monkeypatch.setattr(doubling, "_MOST_TO_STEP", 0)
 
 
 @pytest.mark.usefixtures("no_step_beyond")
@@ -368,7 +368,7 @@ def test_a_step_beyond_too_small_a_basis_gains_and_reports_its_objective(cv, mon
         kernel=kernels.Gaussian(0.04), alpha=1e-4, standardize=False, cv=cv
     )
     stepped = clone(model).fit(X, y)
-    monkeypatch.setattr(growing, "_MOST_TO_STEP", 0)
+    monkeypatch.setattr(doubling, "_MOST_TO_STEP", 0)
     thin, exact = clone(model).fit(X, y), model.set_params(n_basis="all").fit(X, y)
     assert thin.n_basis_ == 120 < stepped.n_basis_ == len(stepped.support_)
     assert stepped.score(*new) > (thin.score(*new) + exact.score(*new)) / 2
@@ -439,13 +439,13 @@ def test_a_single_fit_s_criterion_leaves_the_step_beyond_to_the_last_fit():
 
 
 def test_pursuit_is_led_only_by_slopes_that_margins_can_follow(monkeypatch):
-    widths, pursued = set(), growing.pursuit.pursued
+    widths, pursued = set(), doubling.pursuit.pursued
 
     def watched(kernel, features, slopes, *others):
         widths.add(np.linalg.matrix_rank(slopes))
         return pursued(kernel, features, slopes, *others)
 
-    monkeypatch.setattr(growing.pursuit, "pursued", watched)
+    monkeypatch.setattr(doubling.pursuit, "pursued", watched)
     MarginClassifier(multiclass="lee_lin_wahba", alpha=1e-3).fit(*noisy(3000, k=4))
     assert widths == {3}  # Four margins that sum to zero.
 
@@ -465,8 +465,8 @@ def memory_needed(model, X, y):
 
 @pytest.mark.parametrize(("k", "p"), [(20, 4), (2, 250)], ids=["classes", "columns"])
 def test_a_basis_grows_and_is_stepped_beyond_within_the_memory_asked_for(k, p, monkeypatch):
-    for name, value in {"_WORTH_TRYING": -9, "_WORTH_DOUBLING": -9, "RUNG_MEMORY": 2**20}.items():
-        monkeypatch.setattr(growing, name, value)
+    for name, value in {"_WORTH_TRYING": -9, "_WORTH_DOUBLING": -9, "_MEMORY": 2**20}.items():
+        monkeypatch.setattr(doubling, name, value)
     monkeypatch.setattr(inputs, "POOL_ROWS", 8000)
     X, y = noisy(8000 if k > 2 else 9000, k)
     X = X @ np.random.default_rng(0).normal(size=(4, p))
@@ -485,7 +485,7 @@ def test_early_stopping_reserves_nothing_for_a_basis_that_it_never_grows():
 
 
 def test_the_least_memory_does_not_starve_the_fits_that_decide_whether_to_thin(monkeypatch):
-    monkeypatch.setattr(growing, "SIZES", (30, 60, 700))  # As in earnest, most is for the basis.
+    monkeypatch.setattr(doubling, "SIZES", (30, 60, 700))  # As in earnest, most is for the basis.
     monkeypatch.setattr(growing, "_FIRST_ROWS", 2400)
     monkeypatch.setattr(thinned, "LEADING", 700)
     monkeypatch.setattr(cross_validation, "_MOST_ROUNDS", 4)

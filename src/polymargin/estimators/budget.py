@@ -5,7 +5,7 @@ from polymargin.bases import thinned
 from polymargin.estimators.inputs import Data, Recipe
 from polymargin.risks import Risk
 from polymargin.solvers.streamed import steps
-from polymargin.tuning import growing, single_fit, task
+from polymargin.tuning import doubling, growing, single_fit, task
 
 # What a thread holds while it works on a block, in floats: for X, and for each class.
 _BLOCK, _BLOCK_BY_CLASS = 2**20, 2**16
@@ -63,4 +63,4 @@ def _basis_sizes(recipe: Recipe, n_distinct: int, is_pool: bool) -> list[int]:
         return [size for size in sizes if size < n_distinct]
     is_many = is_pool or n_distinct > growing.FINAL_SUPPORT
     stays_exact = recipe.is_linear or recipe.is_precomputed or recipe.early_stopping
-    return list(growing.SIZES) if recipe.may_thin and is_many and not stays_exact else []
+    return list(doubling.SIZES) if recipe.may_thin and is_many and not stays_exact else []

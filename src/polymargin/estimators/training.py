@@ -8,14 +8,13 @@ from polymargin.estimators.inputs import Data, Recipe
 from polymargin.estimators.model import Model
 from polymargin.estimators.pooling import Source, pooled
 from polymargin.estimators.study import Study
-from polymargin.tuning import path
+from polymargin.tuning import growing, path
 from polymargin.tuning.cross_validation import CrossValidation
-from polymargin.tuning.growing import Growth
 from polymargin.tuning.judge import Axes, Judge, Outcome, tune
+from polymargin.tuning.stages import Stages
 from polymargin.tuning.task import Candidate
 
 _IN_SQUARED_UNITS = "loss", "alo", "gcv", "rangcv"
-_SHARE_OF_A_DOUBLING, _LOOSEST = 0.05, 0.01
 
 
 def train(
@@ -53,24 +52,22 @@ def _choose(
     if planning.grows(study):
         outcome, criterion = _grown(study, outcome.candidate, sizes, report, calibrate), "holdout"
         sizes = [outcome.candidate.n_basis]
-    # Representers that the labels have picked would flatter other folds, so those go without.
-    grown, blind = outcome.candidate, outcome.candidate._replace(pursued=())
     if recipe.alpha is not None and (recipe.is_scored or calibrate):
         task.total = None  # Folds stand in for the last fit only at the alpha that it has.
-    is_settled = criterion and recipe.leaves_criterion_open
+    grown, is_settled = outcome.candidate, criterion and recipe.leaves_criterion_open
     if recipe.is_scored and not is_settled:
         criterion = planning.criterion(study, sizes[-1])
         judge = planning.judge(study, criterion, scorer, calibrate)
-        # A single fit's criterion knows only functions within the basis.
-        blind = blind._replace(steps_beyond=grown.steps_beyond and criterion == "cv")
+        # Representers that the labels have picked would flatter other folds, so those go without.
+        # A single fit's criterion also knows only functions within the basis.
+        blind = grown._replace(pursued=(), steps_beyond=grown.steps_beyond and criterion == "cv")
         outcome = search(study, judge, blind, sizes, report, calibrate=calibrate)
-        chosen = outcome.candidate._replace(steps_beyond=grown.steps_beyond)
-        outcome = replace(outcome, candidate=chosen)
     if calibrate and outcome.calibration is None:
         report("calibrating")
         validation = CrossValidation(task, planning.make_folds(study))
         outcome = replace(validation.calibrate(outcome.candidate), results=outcome.results)
-    return replace(outcome, candidate=outcome.candidate._replace(pursued=grown.pursued)), criterion
+    chosen = outcome.candidate._replace(pursued=grown.pursued, steps_beyond=grown.steps_beyond)
+    return replace(outcome, candidate=chosen), criterion
 
 
 def _grown(
@@ -82,15 +79,14 @@ def _grown(
 ) -> Outcome:
     recipe, task = study.recipe, study.task
     task.total = task.total or task.own_total
-    growth = Growth(task, planning.make_folds(study, 5)[0], axes(study, sizes), report)
-    outcome = growth.run(start, may_thin=recipe.may_thin, calibrate=calibrate)
+    stages = Stages(task, planning.make_folds(study, 5)[0], axes(study, sizes), report)
+    outcome, negligible = growing.tune(stages, start, may_thin=recipe.may_thin, calibrate=calibrate)
     if recipe.may_thin and outcome.candidate.n_basis:
         taken = budget.basis_bytes(outcome.candidate.n_basis, is_grown=False)
         task.settings = replace(task.settings, max_memory=task.settings.max_memory - taken)
     if recipe.may_loosen and task.risk.has_kink:
-        # The last digits take most of a kink's passes, and are lost in what thinning gives up.
-        useful = min(growth.last_gain * _SHARE_OF_A_DOUBLING, _LOOSEST)
-        task.settings = replace(task.settings, tol=max(recipe.tol, useful))
+        # The last digits take most of a kink's passes.
+        task.settings = replace(task.settings, tol=max(recipe.tol, negligible))
     return outcome
 
 

@@ -80,5 +80,6 @@ nav:
       - api/parts.md
       - api/tools.md
       - benchmarks.md
+      - feature-times.md
       - studies.md
       - architecture.md

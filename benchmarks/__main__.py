@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import anova, data, jobs, linear, scale, timing
+from polymargin import LikelihoodClassifier, MarginClassifier
 
 # C and gamma, on standardised columns.
 SETTINGS = {
@@ -93,6 +94,9 @@ def main() -> None:
     if unknown := set(options.suites) - set(NAMES):
         parser.error(f"no such suite: {', '.join(unknown)}")
     warnings.simplefilter("ignore", FutureWarning)
+    X, y, *_ = data.load("synthetic 2000×20×2", None)
+    for model in MarginClassifier(), LikelihoodClassifier():
+        model.fit(X, y)  # Or compiling could pass for a slow first run, which is not repeated.
     for suite in options.suites or NAMES:
         run(suite, options.data)
 

@@ -32,6 +32,11 @@ def is_large_array(X: Any) -> bool:
     return bool(is_plain_array(X) and len(X) > 2**15 and X.size)
 
 
+def slices(length: int, step: int) -> list[slice]:
+    """From 0 to `length`, `step` at a time."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
 def row_blocks(matrix: Array) -> list[slice]:
     """Runs of rows that fit in the cache, and that repay a thread."""
     step = max(2**17 // max(matrix.shape[1], 1), 16)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from polymargin import threads
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array, Matrix, slices
 from polymargin.bases.base import FLOAT32_EPSILON, Basis
 from polymargin.kernels import Kernel
 
@@ -30,21 +30,17 @@ def expand(kernel: Kernel, X: Matrix, centres: Matrix, coef: Array) -> Array:
     out = np.zeros((X.shape[0], coef.shape[1]))
     height, width = _block_shape(X)
     step = width * max(height // max(len(out), 1), 1)
-    blocks = [(centres[part], coef[part]) for part in _runs(len(coef), step)]
+    blocks = [(centres[part], coef[part]) for part in slices(len(coef), step)]
 
     def multiply(rows: slice) -> None:
         block = X[rows]
         for vectors, weights in blocks:
             out[rows] += finite(kernel.gram(block, vectors)) @ weights
 
-    runs = _runs(len(out), height)
+    runs = slices(len(out), height)
     with threads.serial_blas if len(runs) > 1 else nullcontext():
         threads.run(multiply, runs)
     return out
-
-
-def _runs(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 class ComputedBasis(Basis):
@@ -66,8 +62,8 @@ class ComputedBasis(Basis):
 
     def fill(self, centres: Array, rows: Array, out: Array) -> None:
         height, width = _block_shape(self.X)
-        blocks = [(part, self.X[rows[part]]) for part in _runs(len(rows), width)]
-        for lines in _runs(len(centres), height):
+        blocks = [(part, self.X[rows[part]]) for part in slices(len(rows), width)]
+        for lines in slices(len(centres), height):
             threads.stop_if_abandoned()
             block = self.X[centres[lines]]
             for part, vectors in blocks:
@@ -83,7 +79,7 @@ class ComputedBasis(Basis):
             self.fill(rows[part], rows[part.start :], matrix[part, part.start :])
             matrix[part.stop :, part] = matrix[part, part.stop :].T
 
-        threads.run(fill_upper, _runs(len(matrix), _block_shape(self.X)[1]))
+        threads.run(fill_upper, slices(len(matrix), _block_shape(self.X)[1]))
         return matrix
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polymargin import threads
-from polymargin.arrays import Array
+from polymargin.arrays import Array, slices
 from polymargin.bases.base import FLOAT32_EPSILON, MOST_WORK, Basis, aligned_empty, padded, tasks
 from polymargin.compiling import compiled
 
@@ -69,7 +69,7 @@ def _in_float32(source: Basis) -> Array:
     n_rows, rows = len(source.diagonal), np.arange(len(source.diagonal))
     matrix = aligned_empty(n_rows * padded(n_rows, np.float32), np.float32).reshape(n_rows, -1)
     height = padded(min(n_rows // 8, MOST_WORK // (n_rows * source.entry_work)) or 1, np.float32)
-    strips = [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
+    strips = slices(n_rows, height)
 
     def mirror(strip: slice) -> None:
         for start in range(strip.stop, n_rows, _MIRRORED_ROWS):

@@ -7,14 +7,13 @@ import numpy as np
 from polymargin import threads
 from polymargin.arrays import Array
 from polymargin.bases import gaussian_tiles
-from polymargin.bases.base import aligned_empty, padded
+from polymargin.bases.base import MOST_WORK, aligned_empty, padded
 from polymargin.bases.simd import LINE_BYTES
 
 LEAST_ROWS = 1500  # Fewer do not repay compiling another loop.
 _STRIP = 64  # Centres whose mirrored sums stay in the cache. It is a whole number of panels.
 # Each share of the strips has its own sums. Threads do not set their number, or the rounding.
 _MOST_SHARES, _SHARE_ROWS = 16, 1000
-_CALL_WORK = 2 * 10**9  # Few enough multiply-adds to answer Ctrl-C.
 
 
 def product(lifted: Array, rows: Array, coef: Array, entry_work: int) -> Array:
@@ -29,7 +28,7 @@ def product(lifted: Array, rows: Array, coef: Array, entry_work: int) -> Array:
     )
     work = n_rows**2 * (entry_work // 2 + n_outputs)
     n_shares = min(2 * math.ceil(n_rows / (2 * _SHARE_ROWS)), _MOST_SHARES)
-    step = n_shares * (work // (n_shares * _CALL_WORK) + 1)
+    step = n_shares * (work // (n_shares * MOST_WORK) + 1)
 
     def multiply(share: int) -> Array:
         out = np.zeros(square.panel_weights.shape)

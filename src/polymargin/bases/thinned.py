@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from polymargin import kernels, threads
-from polymargin.arrays import Array, Matrix
+from polymargin.arrays import Array, Matrix, slices
 from polymargin.bases import computed
 from polymargin.bases.features import Features, SectionReader
 
@@ -104,7 +104,7 @@ class Span:
             for batch in self._batches:
                 found[lines, batch] = values[:, : batch.stop] @ self._mixing[: batch.stop, batch]
 
-        threads.run(fill, _runs(len(rows)))
+        threads.run(fill, slices(len(rows), _LINES))
         return found
 
     def split(self, rows: Array) -> tuple[Array, Array]:
@@ -114,7 +114,7 @@ class Span:
         def subtract(lines: slice) -> None:
             gram[lines] -= known[lines] @ known.T
 
-        threads.run(subtract, _runs(len(rows)))
+        threads.run(subtract, slices(len(rows), _LINES))
         return known, gram
 
     def add(self, rows: Array, known: Array, whitening: Array) -> Array:
@@ -126,13 +126,9 @@ class Span:
             used = slice(next(b.start for b in self._batches if b.stop > lines.start), before)
             self._mixing[lines, batch] = self._mixing[lines, used] @ overlaps[used]
 
-        threads.run(fill, _runs(before))
+        threads.run(fill, slices(before, _LINES))
         self._mixing[batch, batch] = whitening
         self._batches.append(batch)
         self.rows = np.append(self.rows, rows)
         self.reader = SectionReader.of(self._kernel, self._first.X, self.rows)
         return self._mixing[: batch.stop, batch]
-
-
-def _runs(length: int) -> list[slice]:
-    return [slice(start, min(start + _LINES, length)) for start in range(0, length, _LINES)]
